@@ -1,0 +1,20 @@
+"""Learn row labels from group totals, and calibrate a taxonomy to a corpus, on Spark."""
+
+from importlib import import_module
+from typing import Any
+
+# Executors import this package to unpickle each task, so the public names load on first use.
+_HOMES = {
+    "InputError": "llp_spark.errors",
+    "LabelProportionClassifier": "llp_spark.ml.classifier",
+    "LabelProportionModel": "llp_spark.ml.model",
+    "LlpSparkError": "llp_spark.errors",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Columns to numbers, and kernel feature maps."""

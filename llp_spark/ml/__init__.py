@@ -1,0 +1,1 @@
+"""pyspark.ml estimators, models and evaluators, and their saving."""

@@ -1,0 +1,1 @@
+"""Row labels from bag proportions (Quadrianto et al. 2009)."""

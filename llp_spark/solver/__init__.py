@@ -1,0 +1,1 @@
+"""The few-pass optimiser that every learner uses."""

@@ -1,0 +1,1 @@
+"""Trees, weights, costs, risk and back-off (Dekel 2009)."""
