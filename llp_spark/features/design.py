@@ -1,0 +1,85 @@
+"""The feature matrix of a block of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True)
+class Basis:
+    """ψ = (kernel's raw features − centre) @ matrix: uncorrelated over the sample, with the given variances.
+
+    A rotation changes neither the kernel nor the penalty, and it makes a diagonal preconditioner nearly exact.
+    """
+
+    matrix: np.ndarray
+    centre: np.ndarray
+    variances: np.ndarray
+
+    def centred(self, raw: np.ndarray) -> np.ndarray:
+        """Centre in place. Sums of centred features stay small, which is what makes float32 precise enough."""
+        raw -= self.centre
+        return raw
+
+
+@dataclass(frozen=True)
+class Design:
+    """Rows × (dense features, sparse features, a constant one). Parameters have one row per column, in that order.
+
+    While `raw` is true, `dense` is centred but not rotated: products apply the basis to the small side instead,
+    which saves a pass most of its arithmetic. Blocks are float32 and results float64.
+    """
+
+    dense: np.ndarray
+    sparse: csr_array | None
+    basis: Basis
+    raw: bool = False
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def dense_width(self) -> int:
+        return len(self.basis.variances)
+
+    @property
+    def width(self) -> int:
+        return self.dense_width + (0 if self.sparse is None else self.sparse.shape[1]) + 1
+
+    def take(self, rows: np.ndarray | slice) -> "Design":
+        return Design(self.dense[rows], None if self.sparse is None else self.sparse[rows], self.basis, self.raw)
+
+    def dot(self, parameters: np.ndarray) -> np.ndarray:
+        """Rows × outputs, column-major so that sums over a few classes are fast."""
+        dense = parameters[: self.dense_width]
+        if self.raw:
+            dense = self.basis.matrix @ dense
+        scores = np.add(self.dense @ dense.astype(np.float32), parameters[-1], order="F")
+        if self.sparse is not None:
+            scores += self.sparse @ parameters[self.dense_width : -1].astype(np.float32, copy=False)
+        return scores
+
+    def transposed_dot(self, weights: np.ndarray) -> np.ndarray:
+        """Width × outputs: each feature summed over the rows, under each column of `weights`."""
+        totals, weights = weights.sum(axis=0), weights.astype(np.float32)
+        dense = (weights.T @ self.dense).T
+        if self.raw:
+            dense = self.basis.matrix.T @ dense
+        return self._join(dense, None if self.sparse is None else self.sparse.T @ weights, totals)
+
+    def diagonal(self, curvatures: np.ndarray) -> np.ndarray:
+        """Width × outputs: the squared features summed under `curvatures`, with dense ones at their variance."""
+        totals = curvatures.sum(axis=0)
+        wide = None if self.sparse is None else self._squares.T @ curvatures.astype(np.float32)
+        return self._join(np.outer(self.basis.variances, totals), wide, totals)
+
+    @cached_property
+    def _squares(self) -> csr_array:
+        assert self.sparse is not None
+        return self.sparse.power(2)
+
+    @staticmethod
+    def _join(dense: np.ndarray, wide: np.ndarray | None, totals: np.ndarray) -> np.ndarray:
+        return np.vstack([dense, totals] if wide is None else [dense, wide, totals], dtype=np.float64)

@@ -1,0 +1,202 @@
+"""Raw columns to a scaled dense matrix and a sparse one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from llp_spark.errors import InputError
+from llp_spark.features.columns import Columns, Feature, Matrix, Strings
+from llp_spark.features.hashing import hash_strings
+from llp_spark.features.scaling import Scaler, fit_scaler
+from llp_spark.features.survey import Survey
+from llp_spark.features.text import HASH_WIDTH, bucket, count_terms, split_words
+
+MAX_PARAMETERS = 2**24
+MAX_DENSE_COLUMNS = 4096
+_NAMED_LEVEL_ROWS = 10  # a rarer value could identify a person, so only its hash is stored
+_NAMED_LEVELS = 64
+_HASHED_LEVEL_ROWS = 5
+_TERM_ROWS = 2
+
+
+@dataclass(frozen=True)
+class Category:
+    """One dense column for each of the common `levels`, and a sparse one for each hash bucket in `kept`."""
+
+    levels: tuple[str, ...]
+    kept: np.ndarray
+
+    def encode(self, column: Strings, out: np.ndarray) -> sparse.csr_array | None:
+        level = pc.index_in(column.values, pa.array(self.levels, pa.large_string())).fill_null(-1).to_numpy()
+        np.equal(level[column.codes, None], np.arange(len(self.levels)), out=out, casting="unsafe")
+        if not len(self.kept):
+            return None
+        buckets = bucket(hash_strings(column.values))
+        position = np.minimum(np.searchsorted(self.kept, buckets), len(self.kept) - 1).astype(np.int32)
+        hashed = ((level < 0) & (self.kept[position] == buckets))[column.codes]
+        row_starts = np.concatenate([[0], np.cumsum(hashed)]).astype(np.int32)
+        cells = np.full(row_starts[-1], 0.5, np.float32), position[column.codes[hashed]], row_starts
+        return sparse.csr_array(cells, shape=(len(hashed), len(self.kept)))
+
+
+@dataclass(frozen=True)
+class Text:
+    """TF-IDF of the hashed terms in `kept`, with logarithmic counts and rows of length one."""
+
+    kept: np.ndarray
+    idf: np.ndarray
+
+    def encode(self, column: Strings) -> sparse.csr_array:
+        terms = _keep_columns(count_terms(column.values), self.kept)
+        terms.data = (1 + np.log(terms.data)) * self.idf[terms.indices]
+        lengths = np.sqrt(terms.power(2).sum(axis=1))
+        terms.data /= np.repeat(lengths, np.diff(terms.indptr))
+        return terms[column.codes]
+
+
+@dataclass(frozen=True)
+class SparseVector:
+    """The cells in `kept`, each multiplied by its factor."""
+
+    length: int
+    kept: np.ndarray
+    factors: np.ndarray
+
+    def encode(self, matrix: Matrix) -> sparse.csr_array:
+        cells = _keep_columns(sparse.csr_array(matrix), self.kept)
+        cells.data = np.clip(np.nan_to_num(cells.data * self.factors[cells.indices]), -1e4, 1e4).astype(np.float32)
+        return cells
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """How each of `features` becomes numbers. Dense columns go through the kernel; sparse ones stay linear."""
+
+    features: tuple[Feature, ...]
+    numbers: Scaler
+    strings: tuple[Category | Text, ...]
+    vectors: tuple[Scaler | SparseVector, ...]
+
+    @property
+    def vector_lengths(self) -> list[int]:
+        return [len(part.centre) if isinstance(part, Scaler) else part.length for part in self.vectors]
+
+    @property
+    def dense_width(self) -> int:
+        levels = sum(len(part.levels) for part in self.strings if isinstance(part, Category))
+        return levels + sum(part.width for part in (self.numbers, *self.vectors) if isinstance(part, Scaler))
+
+    @property
+    def sparse_width(self) -> int:
+        return sum(len(part.kept) for part in (*self.strings, *self.vectors) if not isinstance(part, Scaler))
+
+    def encode(self, columns: Columns) -> tuple[np.ndarray, sparse.csr_array | None]:
+        """Rows × dense_width and rows × sparse_width (None if that is zero), in float32."""
+        row_major = columns.numbers.shape[1] == 0 or not columns.numbers.flags.f_contiguous
+        dense = np.empty((len(columns), self.dense_width), np.float32, order="C" if row_major else "F")
+        wide, start = [], 0
+        for part, matrix in zip((self.numbers, *self.vectors), (columns.numbers, *columns.vectors), strict=True):
+            if isinstance(part, Scaler):
+                part.write(_as_dense(matrix), dense[:, start : start + part.width])
+                start += part.width
+            else:
+                wide.append(part.encode(matrix))
+        for string_part, column in zip(self.strings, columns.strings, strict=True):
+            if isinstance(string_part, Category):
+                wide.append(string_part.encode(column, dense[:, start : start + len(string_part.levels)]))
+                start += len(string_part.levels)
+            else:
+                wide.append(string_part.encode(column))
+        wide = [matrix for matrix in wide if matrix is not None and matrix.shape[1]]
+        if len(wide) > 1:
+            return dense, sparse.hstack(wide, format="csr")
+        return dense, wide[0] if wide else None
+
+
+def fit_encoder(features: Sequence[Feature], survey: Survey, weights: np.ndarray, outputs: int) -> Encoder:
+    """Fit to the survey's counts and its sample, weighted by `weights`, for a model with `outputs` scores per row."""
+    sample, rows = survey.sample.pieces[0], survey.fingerprint.rows
+    columns = sample.rows.columns
+    vectors = [
+        _fit_vector(matrix, cells, rows, weights) for matrix, cells in zip(columns.vectors, survey.cells, strict=True)
+    ]
+    vector_columns = sum(len(part.kept) for part in vectors if isinstance(part, SparseVector))
+    if vector_columns * outputs > MAX_PARAMETERS:
+        raise InputError(
+            f"{vector_columns:,} sparse feature columns occur, which with {outputs:,} classes makes more than "
+            f"{MAX_PARAMETERS:,} parameters. Hash the features to fewer columns, or merge classes."
+        )
+    room = (MAX_PARAMETERS // outputs - vector_columns) // max(len(columns.strings), 1)
+    string_features = [feature for feature in features if feature.kind in ("string", "text")]
+    strings = [
+        _fit_text(terms, rows, room)
+        if feature.kind == "text" or _reads_as_text(column)
+        else _fit_category(column, sample.copies, values, room)
+        for feature, column, values, terms in zip(
+            string_features, columns.strings, survey.values, survey.terms, strict=True
+        )
+    ]
+    encoder = Encoder(tuple(features), fit_scaler(columns.numbers, weights), tuple(strings), tuple(vectors))
+    if encoder.dense_width > 2 * MAX_DENSE_COLUMNS:
+        raise InputError(
+            f"The features make {encoder.dense_width:,} dense columns, and the limit is {2 * MAX_DENSE_COLUMNS:,}. "
+            "Name fewer in --feature-cols, or assemble them into one vector."
+        )
+    return encoder
+
+
+def _reads_as_text(column: Strings) -> bool:
+    """Many different values, of several words each, are text. Ids and dates have no spaces to speak of."""
+    if len(column.values) <= 30:
+        return False
+    first = column.values[:1000]
+    spaces = pc.mean(pc.count_substring_regex(first, r"\S\s+\S|\p{Han}|\p{Hiragana}|\p{Katakana}|\p{Thai}")).as_py()
+    return bool(spaces >= 1.5 and len(split_words(first)[1]) >= 2.5 * len(first))
+
+
+def _most_frequent(counts: sparse.csr_array, least: int, room: int) -> tuple[np.ndarray, np.ndarray]:
+    counts.sum_duplicates()
+    chosen = np.sort(np.argsort(-counts.data, kind="stable")[: min(room, np.count_nonzero(counts.data >= least))])
+    return counts.indices[chosen].astype(np.int32), counts.data[chosen]
+
+
+def _fit_text(terms: sparse.csr_array, rows: int, room: int) -> Text:
+    kept, counts = _most_frequent(terms, _TERM_ROWS, room)
+    return Text(kept, (1 + np.log((1 + rows) / (1 + counts))).astype(np.float32))
+
+
+def _fit_category(column: Strings, copies: np.ndarray, values: sparse.csr_array, room: int) -> Category:
+    counts = column.counts(copies)
+    named = [code for code in np.argsort(-counts, kind="stable")[:_NAMED_LEVELS] if counts[code] >= _NAMED_LEVEL_ROWS]
+    levels = column.values.take(pa.array(named, pa.int64()))
+    kept, _ = _most_frequent(values, _HASHED_LEVEL_ROWS, min(room, HASH_WIDTH))
+    return Category(tuple(levels.to_pylist()), np.setdiff1d(kept, bucket(hash_strings(levels))))
+
+
+def _fit_vector(matrix: Matrix, cells: sparse.csr_array, rows: int, weights: np.ndarray) -> Scaler | SparseVector:
+    """What a vector holds decides how it is treated, never how it is stored."""
+    length, filled = matrix.shape[1], cells[[0]]
+    density = filled.sum() / max(rows * length, 1)
+    if length <= 256 or (length <= MAX_DENSE_COLUMNS and density > 0.1):
+        return fit_scaler(_as_dense(matrix), weights)
+    kept, counts = _most_frequent(filled, 1, length)
+    typical_value = np.sqrt(_keep_columns(cells, kept).toarray()[1] / counts)
+    factors = 1 / (np.maximum(typical_value, 1e-150) * np.sqrt(max(density * length, 1)))
+    return SparseVector(length, kept, factors)
+
+
+def _as_dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _keep_columns(matrix: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
+    position = np.zeros(matrix.shape[1], np.int32)
+    position[kept] = np.arange(1, len(kept) + 1, dtype=np.int32)
+    columns = position[matrix.indices]
+    known = np.flatnonzero(columns)
+    cells = matrix.data[known], columns[known] - 1, np.searchsorted(known, matrix.indptr).astype(np.int32)
+    return sparse.csr_array(cells, shape=(matrix.shape[0], len(kept)))

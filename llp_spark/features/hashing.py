@@ -1,0 +1,53 @@
+"""Vectorised 64-bit hashes. Saved models depend on these exact values, so they must never change."""
+
+import numpy as np
+import pyarrow as pa
+
+_BASE = 0x9E3779B97F4A7C15
+_INVERSE_BASE = pow(_BASE, -1, 2**64)
+
+
+def mix(values: np.ndarray, salt: int = 0) -> np.ndarray:
+    """Scramble unsigned 64-bit integers (the SplitMix64 finaliser)."""
+    mixed = values + np.uint64((salt + 1) * _BASE % 2**64)
+    mixed ^= mixed >> np.uint64(30)
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The strings' bytes end to end, and the offsets at which they start and end. A null is empty."""
+    strings = (strings.fill_null("") if strings.null_count else strings).cast(pa.large_string())
+    _, offset_buffer, data_buffer = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[strings.offset : strings.offset + len(strings) + 1]
+    return np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Hash each `data[start:end]` as a polynomial, from one running sum over all the bytes."""
+    running = np.zeros(len(data) + 1, np.uint64)
+    running[1:] = _BASE
+    np.cumprod(running[1:], out=running[1:])
+    running[1:] *= data
+    np.cumsum(running, out=running)
+    inverse_powers = np.full(len(data) + 1, _INVERSE_BASE, np.uint64)
+    np.cumprod(inverse_powers, out=inverse_powers)
+    return mix((running[ends] - running[starts]) * inverse_powers[starts] + mix((ends - starts).astype(np.uint64)))
+
+
+def hash_strings(strings: pa.Array) -> np.ndarray:
+    """One hash per string. A null hashes like the empty string."""
+    data, offsets = utf8_bytes(strings)
+    return hash_spans(data, offsets[:-1], offsets[1:])
+
+
+def hash_cells(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Hash doubles with their column numbers. Zero hashes to zero, so sparse and dense rows sum to the same."""
+    bits = (values + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+    bits ^= bits >> np.uint64(32)
+    bits *= mix(columns.astype(np.uint64)) | np.uint64(1)
+    bits ^= bits >> np.uint64(29)
+    return bits

@@ -1,0 +1,83 @@
+"""Training rows: features with each row's bag and weight."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from llp_spark.features.columns import Columns, Fault, Feature, Strings, read_columns
+from llp_spark.features.hashing import hash_cells, mix
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`bags` holds each row's bag key or, for a learner that has labels, its label."""
+
+    columns: Columns
+    bags: Strings
+    weights: np.ndarray
+
+    @staticmethod
+    def read(
+        batch: pa.RecordBatch, features: Sequence[Feature], widths: Sequence[int] | None = None
+    ) -> tuple["Rows", list[Fault]]:
+        """Read a batch with the columns `x0`, `x1`, …, `bag` and, if rows are weighted, `weight`."""
+        columns, faults = read_columns(batch, features, widths)
+        weighted = "weight" in batch.schema.names
+        weights = batch.column("weight").to_numpy(zero_copy_only=False) if weighted else np.ones(batch.num_rows)
+        return Rows(columns, Strings.read(batch.column("bag")), weights.astype(np.float64, copy=False)), faults
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.columns.take(rows), self.bags.take(rows), self.weights[rows])
+
+    @staticmethod
+    def concatenate(parts: Sequence["Rows"]) -> "Rows":
+        return Rows(
+            Columns.concatenate([part.columns for part in parts]),
+            Strings.concatenate([part.bags for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+        )
+
+    def hashes(self, seed: int) -> np.ndarray:
+        return mix(mix(self.columns.hashes() + self.bags.hashes()) + hash_cells(self.weights, np.zeros(1)), seed)
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Sums that tell whether two passes read the same rows.
+
+    Numbers are compared with a tolerance, because a feature that Spark computes as a sum differs in its last bits
+    from one read to the next.
+    """
+
+    rows: int
+    string_hashes: int
+    sums: np.ndarray
+    squares: np.ndarray
+
+    @staticmethod
+    def of(rows: Rows) -> "Fingerprint":
+        hashes = rows.bags.hashes()
+        for column in rows.columns.strings:
+            hashes = mix(hashes + column.hashes())
+        tags = 1 + hashes / 2.0**64  # ties each number to its bag and categories
+        matrices = [rows.weights[:, None], rows.columns.numbers]
+        with np.errstate(all="ignore"):
+            matrices += [(matrix @ np.linspace(1, 2, matrix.shape[1]))[:, None] for matrix in rows.columns.vectors]
+            matrices = [np.nan_to_num(matrix) if np.isnan(matrix).any() else matrix for matrix in matrices]
+            sums = np.concatenate([tags @ matrix for matrix in matrices])
+            squares = np.concatenate([np.einsum("ij,ij->j", matrix, matrix) for matrix in matrices])
+        return Fingerprint(len(rows), int(hashes.sum()), sums, squares)
+
+    def __add__(self, other: "Fingerprint") -> "Fingerprint":
+        hashes = (self.string_hashes + other.string_hashes) % 2**64
+        return Fingerprint(self.rows + other.rows, hashes, self.sums + other.sums, self.squares + other.squares)
+
+    def matches(self, other: "Fingerprint") -> bool:
+        with np.errstate(all="ignore"):
+            moved = np.abs(self.sums - other.sums) > 1e-10 * np.sqrt(self.rows * self.squares)
+        return self.rows == other.rows and self.string_hashes == other.string_hashes and not moved.any()

@@ -1,0 +1,182 @@
+"""The first, cheap pass: check the rows, count the bags and the sparse columns, and take the sample."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from llp_spark.errors import InputError
+from llp_spark.features.columns import Feature, Matrix, Strings
+from llp_spark.features.hashing import hash_strings
+from llp_spark.features.rows import Fingerprint, Rows
+from llp_spark.features.sample import NO_CUT, Sample
+from llp_spark.features.text import HASH_WIDTH, bucket, count_terms
+
+MAX_BAGS = 10_000_000
+MAX_VECTOR_LENGTH = 2**24
+
+_PROBLEMS = {
+    "infinite": 'Feature column "{name}" is infinite in {rows}. Replace those values with null, or leave the rows out',
+    "null": 'Feature column "{name}" is null in {rows}, and a vector cannot be missing. Leave those rows out',
+    "length": 'Feature column "{name}" holds vectors of different lengths. Give them one length, or leave the others out',
+    "long": 'Feature column "{name}" is longer than ' + f"{MAX_VECTOR_LENGTH:,}. Hash it to fewer columns",
+    "bag": "The {role} is null in {rows}. Fill it in, or leave those rows out",
+    "weight": "The weight is null, negative or not finite in {rows}. Correct it, or leave those rows out",
+    "bags": f"The data have more than {MAX_BAGS:,} " + "{role}s. Use a coarser key, or leave some out",
+}
+
+
+@dataclass
+class BagCounts:
+    """Per bag: its rows, their weight, and the least and greatest hash of their group. Merged only now and then."""
+
+    keys: list[pa.Array]
+    sums: list[np.ndarray]
+    group_ranges: list[np.ndarray]
+
+    @staticmethod
+    def of(rows: Rows, groups: np.ndarray) -> "BagCounts":
+        sums = np.column_stack([rows.bags.counts(), rows.bags.counts(rows.weights)])
+        return BagCounts([rows.bags.values], [sums], [_least_by(rows.bags, np.column_stack([groups, ~groups]))])
+
+    def __add__(self, other: "BagCounts") -> "BagCounts":
+        both = BagCounts(self.keys + other.keys, self.sums + other.sums, self.group_ranges + other.group_ranges)
+        return (
+            both.merged() if len(both.keys) > 500 or sum(map(len, both.keys)) > 2 * len(both.keys[0]) + 10**5 else both
+        )
+
+    def merged(self) -> "BagCounts":
+        keys = Strings.read(pa.concat_arrays(self.keys))
+        sums = np.column_stack([keys.counts(column) for column in np.concatenate(self.sums).T])
+        return BagCounts([keys.values], [sums], [_least_by(keys, np.concatenate(self.group_ranges))])
+
+
+@dataclass
+class Survey:
+    """What the first pass learns. Surveys add up.
+
+    values, terms: per string column, 1 × HASH_WIDTH counts of the rows that hold each hashed value, and each term.
+    cells: per vector column, 2 × length: the rows where a cell is not zero, and the sum of its squares.
+    thinned_cut: the lowest row cut of the sample that came from `thin`, and not from the budget.
+    """
+
+    bags: BagCounts
+    sample: Sample
+    fingerprint: Fingerprint
+    values: list[sparse.csr_array]
+    terms: list[sparse.csr_array]
+    cells: list[sparse.csr_array]
+    vector_names: list[str]
+    thinned_cut: np.uint64 = NO_CUT
+
+    def __add__(self, other: "Survey | Problems") -> "Survey | Problems":
+        if isinstance(other, Problems):
+            return other
+        for name, mine, theirs in zip(self.vector_names, self.cells, other.cells, strict=True):
+            if mine.shape != theirs.shape:
+                return Problems(Counter({("length", name): 1}))
+        bags = self.bags + other.bags
+        if len(bags.keys[0]) > MAX_BAGS:
+            return Problems(Counter({("bags", ""): 1}))
+        return Survey(
+            bags,
+            self.sample + other.sample,
+            self.fingerprint + other.fingerprint,
+            [mine + theirs for mine, theirs in zip(self.values, other.values, strict=True)],
+            [mine + theirs for mine, theirs in zip(self.terms, other.terms, strict=True)],
+            [mine + theirs for mine, theirs in zip(self.cells, other.cells, strict=True)],
+            self.vector_names,
+            min(self.thinned_cut, other.thinned_cut),
+        )
+
+    def thin(self, partition: int) -> "Survey":
+        """Shrink one partition's survey before it travels.
+
+        Partition number p is one of at least p + 1, so it rarely holds more than 4 / (p + 1) of the final sample.
+        Sending just that much makes the traffic grow with the logarithm of the number of partitions.
+        """
+        self.bags = self.bags.merged()
+        self.sample.compact()
+        share = max(4 / (partition + 1), 2000 / self.sample.budget)
+        if share < 1:
+            before = self.sample.row_cut
+            self.sample.compact(share)
+            self.thinned_cut = self.sample.row_cut if self.sample.row_cut < before else NO_CUT
+        return self
+
+    def lost_rows_to_thinning(self) -> bool:
+        self.sample.compact()
+        return bool(self.thinned_cut == self.sample.row_cut != NO_CUT)
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Counts of unusable rows by (problem, column). They take the survey's place, and only the counting goes on."""
+
+    counts: Counter[tuple[str, str]]
+
+    def __add__(self, other: "Survey | Problems") -> "Problems":
+        return Problems(self.counts + other.counts) if isinstance(other, Problems) else self
+
+    def error(self, role: str) -> InputError:
+        lines = [
+            _PROBLEMS[problem].format(name=name, rows=f"{rows:,} row{'s' * (rows > 1)}", role=role) + " with --where."
+            for (problem, name), rows in sorted(self.counts.items())[:5]
+        ]
+        return InputError("\n".join(lines))
+
+
+def survey_batch(batch: pa.RecordBatch, features: Sequence[Feature], budget: int, seed: int) -> Survey | Problems:
+    rows, faults = Rows.read(batch, features)
+    vector_names = [feature.name for feature in features if feature.kind == "vector"]
+    problems = Counter[tuple[str, str]]({(fault.problem, fault.feature): int(fault.rows.sum()) for fault in faults})
+    problems["bag", ""] = batch.column("bag").null_count
+    problems["weight", ""] = int(np.count_nonzero(~(np.isfinite(rows.weights) & (rows.weights >= 0))))
+    for name, matrix in zip(vector_names, rows.columns.vectors, strict=True):
+        problems["long", name] = int(matrix.shape[1] > MAX_VECTOR_LENGTH)
+    if +problems:
+        return Problems(+problems)
+
+    grouped = "group" in batch.schema.names
+    groups = Strings.read(batch.column("group")).hashes() if grouped else rows.bags.hashes()
+    strings = rows.columns.strings
+    return Survey(
+        BagCounts.of(rows, groups),
+        Sample.of(rows, budget, seed),
+        Fingerprint.of(rows),
+        [_tally(bucket(hash_strings(column.values)), column.counts(), HASH_WIDTH) for column in strings],
+        [_tally_terms(column) for column in strings],
+        [_tally_cells(matrix) for matrix in rows.columns.vectors],
+        vector_names,
+    )
+
+
+def _least_by(keys: Strings, values: np.ndarray) -> np.ndarray:
+    least = np.full((values.shape[1], len(keys.values)), NO_CUT)
+    for position, column in enumerate(values.T):
+        np.minimum.at(least[position], keys.codes, column)
+    return least.T
+
+
+def _tally(columns: np.ndarray, amounts: np.ndarray, width: int) -> sparse.csr_array:
+    if 50 * len(columns) > width:
+        return sparse.csr_array(np.bincount(columns, amounts, minlength=width)[None, :])
+    return sparse.csr_array((amounts.astype(np.float64), (np.zeros_like(columns), columns)), shape=(1, width))
+
+
+def _tally_terms(column: Strings) -> sparse.csr_array:
+    terms = count_terms(column.values)
+    return _tally(terms.indices, np.repeat(column.counts(), np.diff(terms.indptr)), HASH_WIDTH)
+
+
+def _tally_cells(matrix: Matrix) -> sparse.csr_array:
+    with np.errstate(over="ignore"):
+        if isinstance(matrix, np.ndarray):
+            matrix = np.nan_to_num(matrix) if np.isnan(matrix).any() else matrix
+            return sparse.csr_array(np.stack([np.count_nonzero(matrix, axis=0), np.einsum("ij,ij->j", matrix, matrix)]))
+        values = np.nan_to_num(matrix.data)
+        tallies = [_tally(matrix.indices, amounts, matrix.shape[1]) for amounts in (1.0 * (values != 0), values**2)]
+    return sparse.vstack(tallies, format="csr")

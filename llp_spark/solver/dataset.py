@@ -1,0 +1,184 @@
+"""A learner's view of its data: the bags, a sample on the driver, and passes over all rows."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from llp_spark.errors import InputError
+from llp_spark.features.columns import Feature, Strings
+from llp_spark.features.design import Design
+from llp_spark.features.feature_map import FeatureMap
+from llp_spark.features.hashing import hash_strings, mix
+from llp_spark.features.rows import Fingerprint, Rows
+from llp_spark.features.survey import Problems, Survey, survey_batch
+from llp_spark.solver.reducing import Reduce, Result, add_up
+
+FOLDS = 5
+SAMPLE_ROWS = 40_000
+
+log = logging.getLogger("llp_spark")
+
+
+@dataclass(frozen=True)
+class Bags:
+    """The bags in the data, in the order of their keys' hashes. For a learner that has labels, the labels.
+
+    weights: the summed weight of each bag's rows.
+    groups: a hash of each bag's group, or of its key if no group column was given.
+    split_bags: the bags whose rows are in several groups.
+    """
+
+    keys: pa.Array
+    hashes: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray
+    split_bags: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows' features, each row's position in `Bags`, and its weight.
+
+    fold_weights: rows × FOLDS, each row's weight divided among the folds. A pass fills it in only when asked.
+    """
+
+    design: Design
+    bags: np.ndarray
+    weights: np.ndarray
+    fold_weights: np.ndarray = field(default_factory=lambda: np.zeros((0, FOLDS)))
+
+
+class Dataset:
+    """Made by one cheap pass that checks the rows. If `complete`, the sample holds them all and no pass follows.
+
+    sample_weights: what each sample row stands for; they add up to the weight of all rows.
+    well_sampled: the bags that the sample holds whole, or with enough rows to stand for them.
+    """
+
+    def __init__(
+        self,
+        reduce: Reduce,
+        features: Sequence[Feature],
+        sample_rows: int = SAMPLE_ROWS,
+        seed: int = 0,
+        role: str = "bag",
+    ) -> None:
+        self.features, self.seed, self.passes, self._reduce = tuple(features), seed, 0, reduce
+        self.survey = self._survey(sample_rows, role, _thin)
+        if self.survey.lost_rows_to_thinning():
+            self.survey = self._survey(sample_rows, role, None)
+        self.bags = _sorted_bags(self.survey)
+        self.piece = self.survey.sample.compact()
+        self.complete = self.survey.sample.complete
+        self.sample_bags = _positions(self.bags.hashes, self.piece.rows.bags)
+        self.well_sampled = self.complete | (mix(self.bags.hashes, seed) < self.survey.sample.bag_cut)
+        if not self.piece.rows.weights.any():
+            raise InputError("Every row has a weight of zero, or nearly every one. Check the weight column.")
+        self.sample_weights = self._weigh_sample()
+
+    def _survey(self, sample_rows: int, role: str, pack: Callable | None) -> Survey:
+        self._announce("checking the rows and taking a sample")
+        found = self._reduce(partial(survey_batch, features=self.features, budget=sample_rows, seed=self.seed), pack)
+        if found is None:
+            raise InputError("The data have no rows. Check the source, and --where if you gave it.")
+        if isinstance(found, Problems):
+            raise found.error(role)
+        return found
+
+    def _announce(self, purpose: str) -> None:
+        self.passes += 1
+        log.info("Pass %d: %s", self.passes, purpose)
+
+    def _weigh_sample(self) -> np.ndarray:
+        if self.complete:
+            return self.piece.rows.weights * self.piece.copies
+        # One much-repeated row that happens to be drawn must not stand for a large part of the table.
+        weights = self.piece.rows.weights * np.minimum(self.piece.copies, 20 * np.median(self.piece.copies))
+        held = np.bincount(self.sample_bags, weights, minlength=len(self.bags))
+        others = ~self.well_sampled
+        factors = self.bags.weights / np.maximum(held, 1e-300)
+        factors[others] = self.bags.weights[others].sum() / max(held[others].sum(), 1e-300)
+        return weights * np.where(held > 0, factors, 0)[self.sample_bags]
+
+    def sample(self, feature_map: FeatureMap) -> Block:
+        folds = self._deal_folds() if self.complete else _fold_of(self.piece.hashes)
+        design = feature_map.design(self.piece.rows.columns)
+        return Block(design, self.sample_bags, self.sample_weights, folds * self.sample_weights[:, None])
+
+    def _deal_folds(self) -> np.ndarray:
+        """Deal each bag's rows to the folds in turn, and scatter the copies of a repeated row."""
+        turn = np.empty(len(self.sample_bags), np.int64)
+        turn[np.argsort(self.sample_bags, kind="stable")] = np.arange(len(turn)) % FOLDS
+        copies = self.piece.copies
+        others = np.random.default_rng(self.seed).multinomial(copies - 1, np.full(FOLDS, 1 / FOLDS))
+        return (np.eye(FOLDS)[turn] + others) / copies[:, None]
+
+    def run(
+        self,
+        feature_map: FeatureMap,
+        step: Callable[[Block], Result],
+        purpose: str,
+        folds: bool = False,
+        by_bag: bool = False,
+    ) -> Result:
+        """One pass: the sum of `step` over the blocks of all rows. `step` is pickled, so it must hold little."""
+        self._announce(purpose)
+        reader = partial(_read_blocks, feature_map, self.bags.hashes, self.seed if folds else None, step)
+        fingerprint, total = self._reduce(reader, None, by_bag) or (None, None)
+        if fingerprint is None or total is None or not self.survey.fingerprint.matches(fingerprint):
+            raise InputError(
+                f"The data changed while they were being fitted: pass {self.passes} read other rows than the first. "
+                "Fit from a Delta table or from files that stay as they are, and write out any column that is "
+                "random or depends on the time before you fit."
+            )
+        return total
+
+
+def _thin(found: Survey | Problems, partition: int) -> Survey | Problems:
+    return found.thin(partition) if isinstance(found, Survey) else found
+
+
+def _sorted_bags(survey: Survey) -> Bags:
+    counts = survey.bags.merged()
+    keys = counts.keys[0]
+    hashes = np.concatenate([hash_strings(keys[start : start + 10**5]) for start in range(0, len(keys), 10**5)])
+    order = np.argsort(hashes)
+    if not np.diff(hashes[order]).all():
+        twins = keys.take(order[np.flatnonzero(np.diff(hashes[order]) == 0)[0] :][:2]).to_pylist()
+        raise InputError(f'The keys "{twins[0]}" and "{twins[1]}" have the same hash. Rename one of them.')
+    (rows, weights), (least, greatest) = counts.sums[0][order].T, counts.group_ranges[0][order].T
+    return Bags(pc.cast(keys.take(order), pa.string()), hashes[order], rows, weights, least, least != ~greatest)
+
+
+def _positions(bag_hashes: np.ndarray, keys: Strings) -> np.ndarray:
+    # An unknown key lands on a neighbour; the fingerprint then refuses the whole pass.
+    return np.minimum(np.searchsorted(bag_hashes, hash_strings(keys.values)), len(bag_hashes) - 1)[keys.codes]
+
+
+def _fold_of(hashes: np.ndarray) -> np.ndarray:
+    return np.eye(FOLDS)[(hashes % np.uint64(FOLDS)).astype(np.intp)]
+
+
+def _read_blocks(
+    feature_map: FeatureMap,
+    bag_hashes: np.ndarray,
+    fold_seed: int | None,
+    step: Callable[[Block], Result],
+    batch: pa.RecordBatch,
+) -> tuple[Fingerprint, Result]:
+    rows, _ = Rows.read(batch, feature_map.encoder.features, feature_map.encoder.vector_lengths)
+    bags = _positions(bag_hashes, rows.bags)
+    folds = np.zeros((0, FOLDS)) if fold_seed is None else _fold_of(rows.hashes(fold_seed)) * rows.weights[:, None]
+    blocks = feature_map.blocks(rows.columns)
+    return Fingerprint.of(rows), add_up(
+        step(Block(design, bags[at], rows.weights[at], folds[at])) for at, design in blocks
+    )

@@ -1,0 +1,219 @@
+"""Fitting a loss that adds up over rows: choose λ on held-out rows, then minimise over all of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from llp_spark.features.feature_map import FeatureMap
+from llp_spark.solver.dataset import FOLDS, Block, Dataset
+from llp_spark.solver.few_pass import corrected, refine
+from llp_spark.solver.lbfgs import minimise
+from llp_spark.solver.objective import Evaluation, Objective, Solution
+from llp_spark.solver.reducing import add
+
+TOLERANCE = 1e-5
+PENALTIES = tuple(10 ** (-k / 2) for k in range(2, 17))
+
+
+class Loss(ABC):
+    """The objective is the mean of `sums` over the rows, less ⟨θ, linear_term⟩, plus λ Σ penalised θ².
+
+    A loss is pickled into every pass, so it holds arrays and little else.
+    """
+
+    scale: float = 1.0
+    """The size of a typical value, at most one. Tolerances are relative to it."""
+
+    @abstractmethod
+    def start(self, width: int) -> np.ndarray:
+        """Parameters that predict without looking at the features."""
+
+    @abstractmethod
+    def sums(self, block: Block, weights: np.ndarray, points: Sequence[np.ndarray]) -> list[Evaluation]:
+        """The loss summed over a block's rows under `weights`, at each point."""
+
+    def penalised(self, width: int) -> np.ndarray:
+        """One for each parameter under the penalty: all but the intercepts."""
+        return np.append(np.ones(width - 1), 0.0)[:, None]
+
+    def statistics(self, block: Block, weights: np.ndarray) -> Any:
+        """Sums that do not depend on the parameters, and so are taken once."""
+        return None
+
+    def linear_term(self, statistics: Any) -> np.ndarray | None:
+        return None
+
+    def deviation(self, block: Block, point: np.ndarray) -> float:
+        """The noise that one row adds to the held-out value, where that grows with the parameters."""
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One λ, with its held-out value and that value's standard error."""
+
+    penalty: float
+    held_out: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`impossible`: the held-out value was clearly negative, which no true loss is, so the fallback λ was used."""
+
+    solution: Solution
+    penalty: float
+    trials: tuple[Trial, ...]
+    statistics: Any
+    impossible: bool
+
+
+@dataclass(frozen=True)
+class _Split:
+    training: Objective
+    held_out: Objective
+
+
+@dataclass(frozen=True)
+class _Choice:
+    penalty: float
+    parameters: np.ndarray
+    trials: tuple[Trial, ...]
+    impossible: bool
+
+
+def fit_loss(
+    data: Dataset,
+    feature_map: FeatureMap,
+    sample: Block,
+    loss: Loss,
+    penalties: Sequence[float] = PENALTIES,
+    fallback_penalty: float = 1e-2,
+) -> Fit:
+    """Minimise `loss` over all rows, at the best of `penalties` (largest first). `sample` is `data.sample(...)`."""
+    start, penalised = loss.start(feature_map.width), loss.penalised(feature_map.width)
+    tolerance, rows = TOLERANCE * loss.scale, data.bags.rows.sum()
+    choose = partial(_choose_penalty, loss, sample, penalised, fallback_penalty)
+
+    if data.complete:
+        folds = range(FOLDS if len(sample.bags) <= 8_000 else 2 if len(sample.bags) <= 20_000 else 1)
+        choice = _Choice(penalties[0], start, (), False)
+        if len(penalties) > 1:
+            choice = choose([_split(loss, sample, fold) for fold in folds], start, penalties, rows * len(folds) / FOLDS)
+        statistics = loss.statistics(sample, sample.weights)
+        whole = _penalise(_objective(loss, sample, sample.weights, statistics), choice.penalty * penalised)
+        solution = minimise(whole, choice.parameters, tolerance / 1000, max_steps=2000)
+        return Fit(solution, choice.penalty, choice.trials, statistics, choice.impossible)
+
+    # 1. A rough solution from the sample alone, whose own best λ is too large for all the rows.
+    rough_penalties = [penalty for penalty in PENALTIES[2::2] if penalty > penalties[-1]] + [penalties[-1]]
+    on_sample = _split(loss, sample, 0)
+    rough = choose([on_sample], start, rough_penalties, len(sample.bags) / FOLDS, patience=1)
+    anchor = rough.parameters
+
+    # 2. Exact sums there, for the training rows and the held-out ones apart, correct the sample. Choose λ on that.
+    parts = data.run(feature_map, partial(_sum_parts, loss, anchor), "summing the features", folds=True)
+    damping = _damping(sample, data, start)
+    exact_parts = [_finish(loss, anchor, evaluation, statistics) for evaluation, statistics in parts]
+    split = _Split(
+        corrected(on_sample.training, anchor, exact_parts[0], damping),
+        corrected(on_sample.held_out, anchor, exact_parts[1], np.minimum(FOLDS * damping, 1)),
+    )
+    choice = _Choice(penalties[0], anchor, (), False)
+    if len(penalties) > 1:
+        nearby = [penalty for penalty in penalties if penalty <= rough.penalty * 3.2] or penalties[-1:]
+        choice = choose([split], anchor, nearby, rows / FOLDS)
+
+    # 3. Refine over all rows.
+    evaluation, statistics = add(*parts)
+
+    def exact(points: Sequence[np.ndarray]) -> list[Evaluation]:
+        found = data.run(feature_map, partial(_sum_points, loss, points), "refining the fit")
+        return [_finish(loss, point, sums, statistics) for point, sums in zip(points, found, strict=True)]
+
+    whole_sample = _objective(loss, sample, sample.weights, None)
+    at_anchor = _finish(loss, anchor, evaluation, statistics)
+    penalty = choice.penalty * penalised
+    solution = refine(exact, whole_sample, anchor, at_anchor, penalty, damping, tolerance, choice.parameters)
+    return Fit(solution, choice.penalty, choice.trials, statistics, choice.impossible)
+
+
+def _choose_penalty(
+    loss: Loss,
+    sample: Block,
+    penalised: np.ndarray,
+    fallback: float,
+    splits: Sequence[_Split],
+    start: np.ndarray,
+    penalties: Sequence[float],
+    held_out_rows: float,
+    patience: int = 2,
+) -> _Choice:
+    """Walk down the penalties, each solve starting from the last, until the held-out value stops improving."""
+    points, trials = [start] * len(splits), list[Trial]()
+    best, best_value, misses = (penalties[0], start), np.inf, 0
+    for penalty in penalties:
+        accuracy = 3 * TOLERANCE * loss.scale
+        points = [
+            minimise(_penalise(split.training, penalty * penalised), point, accuracy, max_steps=100).parameters
+            for split, point in zip(splits, points, strict=True)
+        ]
+        value = float(np.mean([split.held_out(point).value for split, point in zip(splits, points, strict=True)]))
+        trials.append(Trial(penalty, value, loss.deviation(sample, points[0]) / np.sqrt(max(held_out_rows, 1))))
+        if value + 2 * trials[-1].error < 0:
+            return _Choice(fallback, start, tuple(trials), True)
+        # A noisy value must be clearly lower to win, and no true loss gains from going below zero.
+        cautious = max(value, 0) + trials[-1].error / 2
+        misses = 0 if cautious < best_value - 2 * accuracy else misses + 1
+        if not misses:
+            best, best_value = (penalty, np.mean(points, axis=0)), cautious
+        if misses >= patience or cautious > best_value + 0.02 * loss.scale:
+            break
+    return _Choice(*best, tuple(trials), False)
+
+
+def _split(loss: Loss, sample: Block, fold: int) -> _Split:
+    training, held_out = _part_weights(sample, fold)
+    return _Split(*(_objective(loss, sample, part, loss.statistics(sample, part)) for part in (training, held_out)))
+
+
+def _part_weights(block: Block, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.maximum(block.weights - block.fold_weights[:, fold], 0), block.fold_weights[:, fold]
+
+
+def _objective(loss: Loss, sample: Block, weights: np.ndarray, statistics: Any) -> Objective:
+    term = None if statistics is None else loss.linear_term(statistics)
+    slope = None if term is None else -term
+    return lambda point: loss.sums(sample, weights, [point])[0].mean().tilted(point, slope)
+
+
+def _finish(loss: Loss, point: np.ndarray, sums: Evaluation, statistics: Any) -> Evaluation:
+    term = loss.linear_term(statistics)
+    return sums.mean().tilted(point, None if term is None else -term)
+
+
+def _penalise(objective: Objective, penalty: np.ndarray) -> Objective:
+    return lambda point: objective(point).penalised(point, penalty)
+
+
+def _sum_parts(loss: Loss, point: np.ndarray, block: Block) -> list[tuple[Evaluation, Any]]:
+    return [(loss.sums(block, part, [point])[0], loss.statistics(block, part)) for part in _part_weights(block, 0)]
+
+
+def _sum_points(loss: Loss, points: Sequence[np.ndarray], block: Block) -> list[Evaluation]:
+    return loss.sums(block, block.weights, points)
+
+
+def _damping(sample: Block, data: Dataset, start: np.ndarray) -> np.ndarray:
+    """The share of each parameter's curvature that the sample cannot vouch for."""
+    design = sample.design
+    dense = np.full(design.dense_width, min(design.dense_width * start.shape[1] / len(design), 1))
+    if design.sparse is None:
+        return np.append(dense, 0.0)[:, None]
+    seen = np.bincount(design.sparse.indices, minlength=design.sparse.shape[1])
+    crowding = min(0.1 * np.count_nonzero(seen) / len(design), 0.3)
+    return np.concatenate([dense, np.maximum(1 / (1 + seen), crowding), [0.0]])[:, None]

@@ -1,0 +1,62 @@
+"""Objectives, as the optimiser sees them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """An objective's value, gradient and Hessian diagonal at one point, summed over rows of total `weight`."""
+
+    value: float
+    gradient: np.ndarray
+    diagonal: np.ndarray
+    weight: float = 1.0
+
+    def __add__(self, other: "Evaluation") -> "Evaluation":
+        return Evaluation(
+            self.value + other.value,
+            self.gradient + other.gradient,
+            self.diagonal + other.diagonal,
+            self.weight + other.weight,
+        )
+
+    def mean(self) -> "Evaluation":
+        weight = self.weight or 1.0
+        return Evaluation(self.value / weight, self.gradient / weight, self.diagonal / weight)
+
+    def tilted(self, point: np.ndarray, slope: np.ndarray | None) -> "Evaluation":
+        """With ⟨slope, θ⟩ added."""
+        if slope is None:
+            return self
+        return Evaluation(self.value + inner(slope, point), self.gradient + slope, self.diagonal)
+
+    def penalised(self, point: np.ndarray, penalty: np.ndarray) -> "Evaluation":
+        """With Σ penalty θ² added."""
+        pull = penalty * point
+        return Evaluation(self.value + inner(pull, point), self.gradient + 2 * pull, self.diagonal + 2 * penalty)
+
+
+Objective = Callable[[np.ndarray], Evaluation]
+
+
+@dataclass(frozen=True)
+class Solution:
+    parameters: np.ndarray
+    value: float
+    converged: bool
+
+
+def inner(left: np.ndarray, right: np.ndarray) -> float:
+    return float(left.ravel() @ right.ravel())
+
+
+def softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's probabilities, and the logarithm of its normaliser."""
+    top = scores.max(axis=1, keepdims=True)
+    probabilities = np.exp(scores - top)
+    totals = probabilities.sum(axis=1, keepdims=True)
+    probabilities /= totals
+    return probabilities, (top + np.log(totals))[:, 0]
