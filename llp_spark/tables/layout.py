@@ -1,0 +1,76 @@
+"""What a user may say about a table of proportions, where the table alone leaves it open."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llp_spark.errors import InputError
+
+COUNTS, FRACTIONS, PERCENTAGES = UNITS = ("counts", "fractions", "percentages")
+
+
+def option(name: str) -> str:
+    """An option as a message names it: `--rest-label (restLabel in Python)`."""
+    first, *others = name.split("-")
+    return f"--{name} ({first}{''.join(map(str.capitalize, others))} in Python)" if others else f"--{name}"
+
+
+@dataclass(frozen=True)
+class ProportionsLayout:
+    """How to read a table of proportions. An ordinary table needs none of this.
+
+    bag_cols: the key's columns, if the table names them differently from the data.
+    label_col, count_col: the class and its value in a long table. `count_col` alone is a column of positives.
+    class_cols: the columns of a wide table that are classes.
+    total_col: how many individuals each bag has in all.
+    units: "counts", "fractions" or "percentages".
+    rest_label: the class of whatever the table leaves over.
+    ignore_rest: whatever the table leaves over is like the part that it covers.
+    where: SQL that picks rows of the table.
+    decimal_mark: "." or ",", for a table whose numbers all read both ways, like 1,234.
+    noise_scale: the standard deviation of the privacy noise on each count.
+    suppressed_below: counts under this were withheld: absent bags, empty cells and marks such as "<10" or "*".
+    """
+
+    bag_cols: Sequence[str] | None = None
+    label_col: str | None = None
+    count_col: str | None = None
+    class_cols: Sequence[str] | None = None
+    total_col: str | None = None
+    units: str | None = None
+    rest_label: str | None = None
+    ignore_rest: bool = False
+    where: str | None = None
+    encoding: str = "utf-8"
+    decimal_mark: str | None = None
+    noise_scale: float = 0.0
+    suppressed_below: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, choices in (("units", UNITS), ("decimal_mark", (".", ","))):
+            if getattr(self, name) not in (None, *choices):
+                listed = " or ".join(f'"{choice}"' for choice in choices)
+                raise InputError(f'{option(name.replace("_", "-"))} must be {listed}, not "{getattr(self, name)}".')
+        for name in ("noise_scale", "suppressed_below"):
+            value = getattr(self, name) or 0.0
+            if not 0 <= value < math.inf:
+                raise InputError(f"{option(name.replace('_', '-'))} must be zero or more, not {value}.")
+            object.__setattr__(self, name, float(value))
+        for name in ("bag_cols", "class_cols"):
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, (getattr(self, name),))
+        if self.rest_label and self.ignore_rest:
+            raise InputError(f"Give {option('rest-label')} or {option('ignore-rest')}, not both.")
+        if self.class_cols and (self.label_col or self.count_col):
+            raise InputError(
+                f"{option('class-cols')} is for a wide table, and {option('label-col')} and {option('count-col')} "
+                "for a long one. Give one kind."
+            )
+
+    @property
+    def explains_rest(self) -> bool:
+        return bool(self.rest_label) or self.ignore_rest
+
+    @property
+    def imperfect(self) -> bool:
+        return bool(self.noise_scale or self.suppressed_below)

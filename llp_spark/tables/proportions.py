@@ -1,0 +1,198 @@
+"""The one reader of label proportions: any table of totals in, `Totals` out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql.types import DataType, StructField
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.proportions.totals import Totals
+from llp_spark.tables.dicts import sheet_of_dict
+from llp_spark.tables.keys import locate, session_zone, show_key
+from llp_spark.tables.layout import COUNTS, ProportionsLayout, option
+from llp_spark.tables.roles import Roles, assign_roles
+from llp_spark.tables.shares import check_sums, compute_shares, has_rest_class
+from llp_spark.tables.sheet import read_sheet
+from llp_spark.tables.tabulation import Tabulation, sort_classes, tabulate
+from llp_spark.tables.units import infer_units, settle_with_rows
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+__all__ = ["ProportionsLayout", "ReportedProportions", "read_proportions"]
+
+
+def read_proportions(
+    spark: SparkSession | None,
+    source: Any,
+    bag_fields: Sequence[StructField],
+    layout: ProportionsLayout = ProportionsLayout(),  # noqa: B008 (frozen)
+) -> ReportedProportions:
+    """Read a path, a table name, a Spark or pandas DataFrame, or a dict; refuse all that is wrong in it alone.
+
+    `bag_fields` are the data's bag columns: their names find the table's key, and their types say how to spell it.
+    """
+    bag_names = list(layout.bag_cols or (field.name for field in bag_fields))
+    if len(bag_names) != len(bag_fields):
+        raise InputError(
+            f"The data's bag key has {len(bag_fields)} columns, but {option('proportions-bag-col')} names "
+            f"{len(bag_names)}. Name one for each, in the same order."
+        )
+    if isinstance(source, Mapping):
+        source = sheet_of_dict(source, bag_names, layout)
+    named = [*bag_names, layout.label_col, layout.count_col, layout.total_col, *(layout.class_cols or ())]
+    sheet = read_sheet(spark, source, [name for name in named if name], where=layout.where, encoding=layout.encoding)
+    roles = assign_roles(sheet, bag_names, layout)
+    types = tuple(field.dataType for field in bag_fields)
+    table = tabulate(sheet, roles, bag_fields, session_zone(spark, types), layout)
+    columns = _class_of_each_column(table, layout)
+    units = infer_units(table, layout)
+    if units:
+        check_sums(table, units, layout)
+    notes = (*_notes_on_columns(table, roles, layout), *_notes_on_total_rows(table, units, layout))
+    return ReportedProportions(sort_classes(columns), table, columns, units, types, layout, notes)
+
+
+@dataclass(frozen=True)
+class ReportedProportions:
+    """A table of proportions that has been read and checked, and waits for the data's bags."""
+
+    classes: tuple[str, ...]
+    _table: Tabulation
+    _columns: tuple[str, ...]
+    _units: str | None
+    _types: tuple[DataType, ...]
+    _layout: ProportionsLayout
+    _notes: tuple[str, ...]
+
+    def match(self, keys: pa.Array, rows: np.ndarray) -> Totals:
+        """The totals of the data's bags, given their distinct `bag_key`s and their rows, in the order of `keys`."""
+        table, layout = self._table, self._layout
+        keys = keys.combine_chunks() if isinstance(keys, pa.ChunkedArray) else keys
+        bags, respelt = self._find(keys.cast(pa.string()), rows)
+        units = self._units
+        if units is None:
+            units = settle_with_rows(table, bags, rows)
+            check_sums(table, units, layout)
+        self._check_no_class_is_the_size(units, bags, rows)
+        found = compute_shares(table, units, layout, bags, rows.astype(float))
+
+        shares = np.zeros((len(keys), len(self.classes)))
+        suppressed = np.zeros(shares.shape, bool)
+        position = {name: at for at, name in enumerate(self.classes)}
+        for at, name in enumerate(self._columns):  # the remainder may join a class that is also reported
+            shares[:, position[name]] += found.values[:, at]
+            suppressed[:, position[name]] |= found.suppressed[:, at]
+        derived = position[self._columns[-1]] if has_rest_class(table, layout) else None
+        if derived is not None:
+            suppressed[:, derived] = False
+        blank = np.isnan(shares).all(axis=1) & ~suppressed.any(axis=1)
+        if blank.all():
+            raise InputError(f"Every bag that has rows has only zeros in {table.sheet.source}. Check its columns.")
+
+        notes = list(self._notes)
+        if respelt:
+            notes.append(f'{respelt:,} bags were matched under another spelling, as "007" is to 7.')
+        if blank.any():
+            notes.append(f"{blank.sum():,} bags count nobody, so their shares are unknown: {_show(keys, blank)}.")
+        if suppressed.any():
+            notes.append(f"{suppressed.any(axis=1).sum():,} bags have counts that are suppressed.")
+        return Totals(
+            classes=self.classes,
+            keys=keys,
+            rows=rows,
+            shares=shares,
+            population=found.population,
+            suppressed=suppressed if layout.suppressed_below else None,
+            suppressed_below=layout.suppressed_below,
+            noise_scale=layout.noise_scale,
+            derived_class=derived,
+            unused_bags=len(table.keys) - int((bags >= 0).sum()),
+            notes=tuple(notes),
+        )
+
+    def _find(self, keys: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, int]:
+        table = self._table
+        if not len(keys):
+            raise InputError("The data has no rows. Check its location and --where.")
+        if keys.null_count:
+            nulls = rows[keys.is_null().to_numpy(zero_copy_only=False)].sum()
+            raise InputError(f"{nulls:,.0f} rows have a null bag. Give them one, or filter them out with --where.")
+        bags, respelt = locate(keys, table.keys, self._types)
+        missing = bags < 0
+        if not self._layout.suppressed_below:
+            missing |= np.isnan(table.values).all(axis=1)[bags]
+        elif not missing.all():
+            return bags, respelt
+        if missing.any():
+            unused = np.ones(len(table.keys), bool)
+            unused[bags[bags >= 0]] = False
+            hint = f" Its bags that have no rows are {_show(table.keys, unused)}." if unused.any() else ""
+            raise InputError(
+                f"{missing.sum():,} of the data's {len(keys):,} bags have rows but no proportions in "
+                f"{table.sheet.source}: {_show(keys, missing)}.{hint} Add them, filter their rows out with --where or, "
+                f"if small counts are withheld, give {option('suppressed-below')}."
+            )
+        return bags, respelt
+
+    def _check_no_class_is_the_size(self, units: str, bags: np.ndarray, rows: np.ndarray) -> None:
+        table = self._table
+        if units != COUNTS or len(table.names) == 1 or self._layout.class_cols or (bags >= 0).sum() < 2:
+            return
+        values = table.values[bags[bags >= 0]]
+        for at in np.flatnonzero((values == rows[bags >= 0, None]).all(axis=0))[:1]:
+            if np.nansum(values) != values[:, at].sum():
+                raise InputError(
+                    f'"{table.names[at]}" in {table.sheet.source} equals the number of rows of every bag, so it is a '
+                    f"total and no class. Name it with {option('total-col')}, or call it Total."
+                )
+
+
+def _show(keys: pa.Array, picked: np.ndarray) -> str:
+    return quote_some(map(show_key, keys.filter(picked)[:5].to_pylist()), int(picked.sum()))
+
+
+def _class_of_each_column(table: Tabulation, layout: ProportionsLayout) -> tuple[str, ...]:
+    """The reported classes and then, if there is one, the class of the remainder."""
+    if layout.rest_label:
+        columns = (*table.names, str(layout.rest_label))
+    else:
+        columns = ("1", "0") if len(table.names) == 1 and not table.long else table.names
+    if len(set(columns)) < 2:
+        raise InputError(
+            f'{table.sheet.source} has only one class, "{columns[0]}". Add the others, or name the remainder with '
+            f"{option('rest-label')}."
+        )
+    return columns
+
+
+def _notes_on_columns(table: Tabulation, roles: Roles, layout: ProportionsLayout) -> list[str]:
+    names, notes = table.sheet.names, []
+    if roles.total is not None and not layout.total_col:
+        notes.append(f'The column "{names[roles.total]}" was read as each bag\'s total.')
+    left_out = [names[at] for at in roles.others if names[at]]
+    if left_out and not table.long and not layout.class_cols and not layout.count_col:
+        notes.append(f"These columns were not read as classes: {quote_some(left_out)}.")
+    return notes
+
+
+def _notes_on_total_rows(table: Tabulation, units: str | None, layout: ProportionsLayout) -> list[str]:
+    reported = table.grand_totals
+    if not len(reported):
+        return []
+    if units == COUNTS and not layout.imperfect:
+        sums = np.nansum(table.values, axis=0)
+        largest, together = np.nan_to_num(reported).max(axis=0), np.nansum(reported, axis=0)
+        # One grand total, or subtotals that add up to it.
+        agrees = np.isclose(largest, sums, rtol=1e-9) | np.isclose(together, sums, rtol=1e-9)
+        for at in np.flatnonzero(~agrees & ~np.isnan(reported).all(axis=0))[:1]:
+            return [
+                f'The Total row of {table.sheet.source} disagrees with its parts: it has {largest[at]:,.10g} for "'
+                f'{table.names[at]}", and the bags add up to {sums[at]:,.10g}. It was left out; bags may be missing.'
+            ]
+    return [f"The Total rows of {table.sheet.source} were left out."]

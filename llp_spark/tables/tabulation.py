@@ -1,0 +1,243 @@
+"""From a sheet, long or wide, to one row per bag and one column per class."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql.types import StructField
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.tables import headings
+from llp_spark.tables.cells import encode, first_rows, group_codes, is_empty, matches
+from llp_spark.tables.keys import join_parts, key_part, show_key
+from llp_spark.tables.layout import PERCENTAGES, ProportionsLayout, option
+from llp_spark.tables.numbers import Numbers, describe_cell, read_numbers
+from llp_spark.tables.roles import Roles, check_classes, check_one_contest, explain_repeats, sum_of_others
+from llp_spark.tables.sheet import Sheet
+
+MAX_CELLS = 100_000_000  # bags × classes
+
+
+@dataclass(frozen=True)
+class Tabulation:
+    """The numbers as reported, before their unit is settled.
+
+    names: the classes, or the one column of positives.
+    values: bags × names; NaN for an empty cell or a mark.
+    total: each bag's reported total, NaN where there is none.
+    first_row: where each bag starts in `sheet`.
+    said_units: what the user, the percent signs or the column names say that the values are.
+    signed: whether they carry percent signs.
+    grand_totals: Total rows × names.
+    """
+
+    keys: pa.Array
+    names: tuple[str, ...]
+    values: np.ndarray
+    total: np.ndarray
+    long: bool
+    said_units: str | None
+    signed: bool
+    grand_totals: np.ndarray
+    sheet: Sheet
+    first_row: np.ndarray
+
+    def error(self, bags: np.ndarray, problem: str, remedy: str) -> InputError:
+        """An error about the first of `bags` that counts the rest."""
+        more = f", and {len(bags) - 1:,} more bags are like it" if len(bags) > 1 else ""
+        key, place = show_key(self.keys[int(bags[0])].as_py()), self.sheet.place(self.first_row[bags[0]])
+        return InputError(f'Bag "{key}" {problem} ({place}){more}. {remedy}')
+
+
+def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """Sorted as text, or by value if all are whole numbers."""
+    names = sorted(set(names))
+    return tuple(sorted(names, key=int) if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names) else names)
+
+
+def tabulate(
+    sheet: Sheet, roles: Roles, fields: Sequence[StructField], zone: tzinfo, layout: ProportionsLayout
+) -> Tabulation:
+    sheet = _without_remarks(sheet, roles)
+    said = layout.units or _units_named([sheet.names[at] for at in roles.values])
+    numbers = read_numbers(sheet, roles.numbers, layout, said)
+    reported, total = numbers[: len(roles.values)], np.full(len(sheet), np.nan)
+    if roles.total is not None:
+        total = numbers[-1].values
+    values = np.column_stack([column.values for column in reported])
+    summary = _total_rows(sheet, roles)
+    summary_sheet, summary_values = sheet.filter(summary), values[summary]
+    sheet, values, total = sheet.filter(~summary), values[~summary], total[~summary]
+    _check_filled(sheet, roles)
+
+    parts = [
+        key_part(sheet.columns[at], field, zone, sheet.place) for at, field in zip(roles.keys, fields, strict=True)
+    ]
+    keys, bags = encode(join_parts(parts))
+    if roles.label is None:
+        names = [sheet.names[at] for at in roles.values]
+        _check_no_repeats(sheet, roles, keys, bags, bags)
+        if not layout.class_cols and not layout.count_col:
+            check_classes(sheet.source, names, values, [column.percent for column in reported])
+    _check_signs(sheet, roles, np.column_stack([values, total]), layout)
+    if roles.label is not None:
+        names, values, total = _pivot(sheet, roles, keys, bags, values[:, 0], total, layout)
+        summary_values = _pivot_summary(summary_sheet.text(roles.label), summary_values[:, 0], names)
+    signed = _has_percent_signs(sheet, roles, reported, layout)
+    return Tabulation(
+        keys=keys,
+        names=tuple(names),
+        values=values,
+        total=total,
+        long=roles.label is not None,
+        said_units=PERCENTAGES if signed else said,
+        signed=signed,
+        grand_totals=summary_values,
+        sheet=sheet,
+        first_row=first_rows(bags),
+    )
+
+
+def _without_remarks(sheet: Sheet, roles: Roles) -> Sheet:
+    """Drop footnotes and section titles, which fill one cell, and the header where a later page repeats it."""
+    filled = sum((~is_empty(column)).astype(int) for column in sheet.columns)
+    valueless = np.all([is_empty(sheet.columns[at]) for at in roles.numbers], axis=0)
+    keep = ~(valueless & (filled == 1))
+    header = [at for at in (*roles.keys, *roles.values) if sheet.names[at]]
+    if all(pa.types.is_string(sheet.columns[at].type) for at in header):
+        keep &= ~np.all([pc.equal(sheet.columns[at], sheet.names[at]).fill_null(False) for at in header], axis=0)
+    return sheet.filter(keep)
+
+
+def _total_rows(sheet: Sheet, roles: Roles) -> np.ndarray:
+    """The rows whose key says Total; or that have no key, and say it in another column."""
+
+    def says_total(columns: Iterable[int]) -> np.ndarray:
+        found = np.zeros(len(sheet), bool)
+        for at in columns:
+            if pa.types.is_string(sheet.columns[at].type):
+                found |= matches(sheet.columns[at], headings.TOTAL_CELL)
+        return found
+
+    keyless = np.any([is_empty(sheet.columns[at]) for at in roles.keys], axis=0)
+    if keyless.any():
+        keyless &= says_total(range(len(sheet.names)))
+    return says_total(roles.keys) | keyless
+
+
+def _check_filled(sheet: Sheet, roles: Roles) -> None:
+    if not len(sheet):
+        raise InputError(f"{sheet.source} has no proportions for any bag. It needs a row of numbers for each.")
+    for at in roles.keys if roles.label is None else (*roles.keys, roles.label):
+        for row in np.flatnonzero(is_empty(sheet.columns[at]))[:1]:
+            raise InputError(f'"{sheet.names[at]}" is empty ({sheet.place(row)}). Fill it in, or remove the row.')
+
+
+def _check_signs(sheet: Sheet, roles: Roles, values: np.ndarray, layout: ProportionsLayout) -> None:
+    if not layout.noise_scale and (values < 0).any():
+        row, column = np.argwhere(values < 0)[0]
+        bag = ", ".join(str(sheet.columns[at][int(row)]) for at in roles.keys)
+        raise InputError(
+            f'Bag "{bag}" has a negative value, {describe_cell(sheet, roles.numbers[column], row)}. Correct it or, '
+            f"if the counts carry privacy noise, give its standard deviation with {option('noise-scale')}."
+        )
+
+
+def _check_no_repeats(sheet: Sheet, roles: Roles, keys: pa.Array, bags: np.ndarray, cells: np.ndarray) -> None:
+    if cells.max() + 1 < len(cells):
+        row = int(np.argmax(cells != np.arange(len(cells))))
+        what = "twice" if roles.label is None else f'twice with the class "{sheet.columns[roles.label][row]}"'
+        raise InputError(
+            f'Bag "{show_key(keys[int(bags[row])].as_py())}" appears {what} ({sheet.place(cells[row])} and '
+            f"{sheet.lines[row]}). {explain_repeats(sheet, roles, cells)}"
+        )
+
+
+def _pivot(
+    sheet: Sheet,
+    roles: Roles,
+    keys: pa.Array,
+    bags: np.ndarray,
+    values: np.ndarray,
+    row_totals: np.ndarray,
+    layout: ProportionsLayout,
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The class names, the bags × classes values and the bags' totals of a long table."""
+    assert roles.label is not None
+    distinct, labels = encode(sheet.text(roles.label))
+    is_total = matches(distinct, headings.TOTAL_CELL)
+    part = ~is_total[labels]
+    if not part.any():
+        raise InputError(f'{sheet.source} has only totals in "{sheet.names[roles.label]}". Add a row for each class.')
+    _check_no_repeats(sheet, roles, keys, bags, group_codes([pa.array(bags), pa.array(labels)]))
+    if roles.others:
+        check_one_contest(sheet.filter(part), roles, bags[part], layout.where)
+    if len(keys) * len(distinct) > MAX_CELLS:
+        raise InputError(
+            f"{sheet.source} has {len(keys):,} bags and {len(distinct):,} classes; the limit is {MAX_CELLS:,} pairs. "
+            f"Check {option('label-col')}, or merge rare classes."
+        )
+    grid = np.full((len(keys), len(distinct)), np.nan if layout.suppressed_below else 0.0)
+    grid[bags, labels] = values
+    names, grid = distinct.filter(~is_total).to_pylist(), grid[:, ~is_total]
+    _check_labels(sheet.source, names, grid)
+
+    row_totals = np.where(part | ~np.isnan(row_totals), row_totals, values)
+    total, known = np.full(len(keys), np.nan), ~np.isnan(row_totals)
+    total[bags[known]] = row_totals[known]
+    for row in np.flatnonzero(known & (row_totals != total[bags]))[:1]:
+        raise InputError(
+            f'Bag "{show_key(keys[int(bags[row])].as_py())}" has two totals, {row_totals[row]:,.10g} and '
+            f"{total[bags[row]]:,.10g} ({sheet.place(row)}). Give it one, or name it with {option('total-col')}."
+        )
+    return names, grid, total
+
+
+def _check_labels(source: str, names: list[str], grid: np.ndarray) -> None:
+    spellings: dict[str, int] = {}
+    for at, name in enumerate(names):
+        earlier = spellings.setdefault(" ".join(name.casefold().split()), at)
+        if earlier != at and not (grid[:, [earlier, at]] > 0).all(axis=1).any():
+            raise InputError(f'"{names[earlier]}" and "{name}" in {source} look like one class. Spell it one way.')
+    if (whole := sum_of_others(grid)) is not None:
+        raise InputError(
+            f'The class "{names[whole]}" of {source} is the sum of the others in every bag. Call it "Total", or give '
+            "the table in wide form and name its classes."
+        )
+
+
+def _pivot_summary(labels: pa.Array, values: np.ndarray, names: list[str]) -> np.ndarray:
+    """The Total rows of a long table, one under the other for each class."""
+    found: dict[str, list[float]] = {name: [] for name in names}
+    for label, value in zip(labels.to_pylist(), values, strict=True):
+        found.get(label, []).append(value)
+    grid = np.full((max(map(len, found.values())), len(names)), np.nan)
+    for at, column in enumerate(found.values()):
+        grid[: len(column), at] = column
+    return grid
+
+
+def _units_named(names: list[str]) -> str | None:
+    said = {headings.units_named(name) for name in names}
+    return said.pop() if len(said) == 1 else None
+
+
+def _has_percent_signs(sheet: Sheet, roles: Roles, reported: Sequence[Numbers], layout: ProportionsLayout) -> bool:
+    signed = [sheet.names[at] for at, column in zip(roles.values, reported, strict=True) if column.percent]
+    if not signed:
+        return False
+    if layout.units not in (None, PERCENTAGES):
+        raise InputError(
+            f"{quote_some(signed)} in {sheet.source} has percent signs, so --units cannot be {layout.units}."
+        )
+    for at, column in zip(roles.values, reported, strict=True):
+        if not column.percent and not layout.units and (column.values > 0).any():
+            raise InputError(
+                f'{quote_some(signed)} in {sheet.source} has percent signs, but "{sheet.names[at]}" has none. '
+                f"Name classes of one unit with {option('class-cols')}, or give --units {PERCENTAGES}."
+            )
+    return True
