@@ -1,0 +1,61 @@
+"""What runs inside Spark's Python workers. It imports little, because each worker pays for that at start-up."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+from threadpoolctl import ThreadpoolController
+
+from llp_spark.solver.reducing import add_up, reduce_batches
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Spark already runs a task on every core, so BLAS threads would only fight over them."""
+    return _thread_pools().limit(limits=1)
+
+
+def sum_partition(
+    step: Callable[[pa.RecordBatch], Any],
+    pack: Callable[[Any, int], Any] | None,
+    partition: int,
+    batches: Iterator[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    with one_thread():
+        total = reduce_batches(batches, step)
+        if total is not None:
+            yield _message(partition, 1, total if pack is None else pack(total, partition))
+
+
+def merge_sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    sources: list[tuple[int, int]] = []
+
+    def sums() -> Iterator[Any]:
+        for batch in batches:
+            sources.extend(zip(batch.column("partition").to_pylist(), batch.column("parts").to_pylist(), strict=True))
+            yield from read_sums(batch.column("sum"))
+
+    total = add_up(sums())
+    if total is not None:
+        yield _message(min(partition for partition, _ in sources), sum(parts for _, parts in sources), total)
+
+
+def read_sums(column: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
+    # These bytes come from this job's own workers, over the channel that already carries Spark's pickles.
+    return (pickle.loads(cell.as_buffer()) for cell in column)
+
+
+def _message(partition: int, parts: int, total: Any) -> pa.RecordBatch:
+    cells = (
+        pa.array([partition], pa.int64()),
+        pa.array([parts], pa.int64()),
+        pa.array([pickle.dumps(total, 5)], pa.binary()),
+    )
+    return pa.RecordBatch.from_arrays(cells, ["partition", "parts", "sum"])

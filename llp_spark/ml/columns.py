@@ -1,0 +1,94 @@
+"""Users' feature columns, given fixed names and plain types at the door."""
+
+from collections.abc import Sequence
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.features.columns import Feature, Kind
+from llp_spark.tables.names import column
+
+_NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
+_STRINGS = (T.StringType, T.CharType, T.VarcharType)
+_TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
+_DESCRIPTIONS = {"number": "numbers", "string": "strings", "text": "strings", "vector": "vectors"}
+
+
+def describe_features(frame: DataFrame, names: Sequence[str], text: Sequence[str] = ()) -> list[Feature]:
+    """What kind of feature each named column is. Columns named only in `text` are features too."""
+    features = []
+    for name in dict.fromkeys([*names, *text]):
+        kind = _kind(name, column(frame, name)[1])
+        if name in text and kind != "string":
+            raise InputError(f'Column "{name}" holds {_DESCRIPTIONS[kind]}, not text. Take it out of --text-cols.')
+        features.append(Feature(name, "text" if name in text else kind))
+    if not features:
+        raise InputError("No feature column is named. List them with --feature-cols.")
+    return features
+
+
+def feature_inputs(frame: DataFrame, features: Sequence[Feature]) -> dict[str, Column]:
+    """The features under the names `x0`, `x1`, …, in the types that `read_columns` expects."""
+    return {f"x{position}": _plain(frame, feature) for position, feature in enumerate(features)}
+
+
+def number_input(frame: DataFrame, name: str, role: str) -> Column:
+    values, data_type = column(frame, name)
+    if not isinstance(data_type, T.NumericType):
+        raise InputError(f'The {role} column "{name}" is {data_type.simpleString()}. Cast it to a number.')
+    return values.cast("double")
+
+
+def select_inputs(frame: DataFrame, inputs: dict[str, Column]) -> DataFrame:
+    return frame.select(*(values.alias(name) for name, values in inputs.items()))
+
+
+def check_outputs_are_new(frame: DataFrame, outputs: Sequence[str]) -> None:
+    taken = {name.lower() for name in frame.columns}
+    if clashes := [name for name in outputs if name.lower() in taken]:
+        raise InputError(
+            f"The data already have {quote_some(clashes)}, which scoring adds. Give the new columns a --prefix "
+            "(in Python, `outputPrefix`), or rename the old ones."
+        )
+
+
+def _kind(name: str, data_type: T.DataType) -> Kind:
+    if isinstance(data_type, _NUMBERS + _TIMES):
+        return "number"
+    if isinstance(data_type, _STRINGS):
+        return "string"
+    if isinstance(data_type, VectorUDT) or (
+        isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, _NUMBERS)
+    ):
+        return "vector"
+    raise InputError(
+        f'Feature column "{name}" is {data_type.simpleString()}. Features are numbers, booleans, dates, strings, arrays '
+        "of numbers or MLlib vectors: convert it, name its fields one by one, or take it out of --feature-cols."
+    )
+
+
+def _plain(frame: DataFrame, feature: Feature) -> Column:
+    values, data_type = column(frame, feature.name)
+    found = _kind(feature.name, data_type)
+    if _DESCRIPTIONS[found] != _DESCRIPTIONS[feature.kind] and not isinstance(data_type, T.NullType):
+        raise InputError(
+            f'Feature column "{feature.name}" held {_DESCRIPTIONS[feature.kind]} when the model was fitted, but here it '
+            f"is {data_type.simpleString()}. Cast it to the type it had."
+        )
+    if isinstance(data_type, VectorUDT):
+        return F.unwrap_udt(values)
+    if feature.kind == "vector":
+        is_float = isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, T.FloatType)
+        return values if is_float else values.cast("array<double>")
+    if feature.kind != "number":
+        return values.cast("string")
+    if isinstance(data_type, T.TimestampType):
+        return F.unix_micros(values) / 86_400e6  # days, like a date, in any time zone
+    if isinstance(data_type, _TIMES):
+        epoch = F.lit("1970-01-01").cast("timestamp_ntz")
+        return F.timestamp_diff("SECOND", epoch, values.cast("timestamp_ntz")) / 86_400.0
+    # Narrow types cross to Python as they are; all others as doubles.
+    return values if isinstance(data_type, T.DoubleType | T.FloatType | T.IntegerType) else values.cast("double")

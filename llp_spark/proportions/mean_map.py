@@ -1,0 +1,102 @@
+"""The mean map (Quadrianto, Smola, Caetano and Le 2009).
+
+With class means C, target shares p and mean operator μ_y = p(y) C_y, it minimises
+
+    mean over the target of log Σ_y exp⟨θ_y, ψ(x)⟩  −  Σ_y ⟨θ_y, μ_y⟩  +  λ‖θ‖².
+
+ψ ends in a constant whose parameter is not penalised. That makes the mean probability over the target equal p.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from llp_spark.proportions.mixing import Mixing
+from llp_spark.solver.dataset import Block
+from llp_spark.solver.learner import Loss
+from llp_spark.solver.objective import Evaluation, softmax
+
+BagSums = tuple[np.ndarray, np.ndarray]
+
+
+def plain_labels(classes: int) -> np.ndarray:
+    """The label basis of the identity kernel. Two classes need only their difference, which halves the work."""
+    return np.array([[-1.0], [1.0]]) / np.sqrt(2) if classes == 2 else np.eye(classes)
+
+
+def class_scores(scores: np.ndarray, label_basis: np.ndarray) -> np.ndarray:
+    """Rows × classes from rows × outputs, kept column-major."""
+    return (label_basis @ scores.T).T
+
+
+def prior_parameters(width: int, shares: np.ndarray, label_basis: np.ndarray) -> np.ndarray:
+    """Parameters that give every row the probabilities `shares`."""
+    parameters = np.zeros((width, label_basis.shape[1]))
+    logs = np.log(np.maximum(shares, 1e-9))
+    parameters[-1] = np.linalg.lstsq(label_basis - label_basis.mean(axis=0), logs - logs.mean())[0]
+    return parameters
+
+
+def entropy(shares: np.ndarray) -> float:
+    return float(-shares @ np.log(np.maximum(shares, 1e-300)))
+
+
+@dataclass
+class MeanMap(Loss):
+    """in_target: per bag, one if its rows belong to the target.
+
+    label_basis: B, classes × outputs. θ_y = Σ_z B_yz v_z, so BBᵀ is the kernel between classes.
+    gram: PᵀWP over all rows.
+    """
+
+    mixing: Mixing
+    in_target: np.ndarray
+    target_shares: np.ndarray
+    label_basis: np.ndarray
+    gram: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.scale = min(1.0, max(2 * entropy(self.target_shares), 0.01))
+
+    def statistics(self, block: Block, weights: np.ndarray) -> BagSums:
+        """Step 1, sum the bags: PᵀWP and (PᵀWM)ᵀ."""
+        shares = self.mixing.shares[block.bags] * weights[:, None]
+        return self.mixing.gram(block.bags, weights), block.design.transposed_dot(shares)
+
+    def linear_term(self, statistics: BagSums) -> np.ndarray:
+        """Step 2, solve the mixing system: the mean operator."""
+        class_means = self.mixing.class_means(*statistics)
+        class_means[-1] = 1  # the constant's mean, even in a fold that lacks a bag
+        return (class_means * self.target_shares) @ self.label_basis
+
+    def sums(self, block: Block, weights: np.ndarray, points: Sequence[np.ndarray]) -> list[Evaluation]:
+        """Step 3, the log-normaliser over the target: the only part of the objective that is not linear."""
+        weights, basis = weights * self.in_target[block.bags], self.label_basis
+        values, slopes, curvatures = [], [], []
+        for scores in np.hsplit(block.design.dot(np.hstack(points)), len(points)):
+            probabilities, normalisers = softmax(class_scores(scores, basis))
+            mean = basis.T @ probabilities.T
+            values.append(float(weights @ normalisers))
+            slopes.append(mean * weights)
+            curvatures.append(np.maximum(np.square(basis).T @ probabilities.T - np.square(mean), 0) * weights)
+        gradients = np.hsplit(block.design.transposed_dot(np.vstack(slopes).T), len(points))
+        diagonals = np.hsplit(block.design.diagonal(np.vstack(curvatures).T), len(points))
+        return [Evaluation(*parts, float(weights.sum())) for parts in zip(values, gradients, diagonals, strict=True)]
+
+    def start(self, width: int) -> np.ndarray:
+        return prior_parameters(width, self.target_shares, self.label_basis)
+
+    def stand_in_labels(self, bags: np.ndarray) -> np.ndarray:
+        """Rows × classes, t: for any f, the mean of Σ_y t_y f(x, y) over all rows estimates the target's mean of f."""
+        return self.mixing.shares[bags] @ (self.gram.sum() * self.mixing.inverse(self.gram) * self.target_shares)
+
+    def deviation(self, block: Block, point: np.ndarray) -> float:
+        shares = block.weights / block.weights.sum()
+        scores = class_scores(block.design.dot(point), self.label_basis)
+        in_target = self.in_target[block.bags] / max(shares @ self.in_target[block.bags], 1e-300)
+        losses = in_target * softmax(scores)[1] - (self.stand_in_labels(block.bags) * scores).sum(axis=1)
+        # The bags' sizes are given, so only the spread within a bag is noise; a lone row shows none of its own.
+        _, bags, sizes = np.unique(block.bags, return_inverse=True, return_counts=True)
+        means = np.bincount(bags, shares * losses) / np.maximum(np.bincount(bags, shares), 1e-300)
+        return float(np.sqrt(shares @ np.square(losses - np.where(sizes > 1, means, shares @ losses)[bags])))
