@@ -50,7 +50,8 @@ def _day_comes_first(cells: Sequence[str], place: Callable[[int], str]) -> bool:
     if day_first and month_first:
         one, other = day_first[0], month_first[0]
         raise InputError(
-            f'"{cells[one]}" ({place(one)}) has the day first, but "{cells[other]}" ({place(other)}) the month. {remedy}'
+            f'"{cells[one]}" ({place(one)}) has the day first, but "{cells[other]}" ({place(other)}) the month. '
+            + remedy
         )
     if unclear and not day_first and not month_first:
         raise InputError(f'"{cells[unclear[0]]}" could be day first or month first ({place(unclear[0])}). {remedy}')

@@ -1,6 +1,7 @@
 """Proportions typed into Python as a dict, laid out as the table that they stand for."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ from llp_spark.tables.sheet import Sheet, make_sheet
 _SHAPES = "Give {bag: rate}, {bag: {class: value}} or {bag: [value, ...]}, the same way for every bag."
 
 
-def sheet_of_dict(source: Mapping[Any, Any], bag_names: Sequence[str], layout: ProportionsLayout) -> Sheet:
+def sheet_of_dict(
+    source: Mapping[Any, Any], bag_names: Sequence[str], layout: ProportionsLayout
+) -> tuple[Sheet, ProportionsLayout]:
+    """The table, and the layout with whatever the dict's shape settles."""
     keys = [key if isinstance(key, tuple) else (key,) for key in source]
     for key in keys:
         if len(key) != len(bag_names):
@@ -35,12 +39,13 @@ def sheet_of_dict(source: Mapping[Any, Any], bag_names: Sequence[str], layout: P
         if len(names) != width:
             raise InputError(f"The dict has {width} values for each bag, but {len(names)} classes are named.")
         columns = dict(zip(names, zip(*values, strict=True), strict=True))
+        layout = replace(layout, class_cols=names)
     else:
         # 1.0 is typed as a rate, where 1 may be a count.
         rates = any(isinstance(value, float) for value in values) and all(value in (0, 1) for value in values)
         columns = {"rate" if rates and not layout.rest_label else "1": values}
     cells = [*([key[at] for key in keys] for at in range(len(bag_names))), *columns.values()]
-    return make_sheet("the dict", [*bag_names, *columns], [column_of(column) for column in cells])
+    return make_sheet("the dict", [*bag_names, *columns], [column_of(column) for column in cells]), layout
 
 
 def _shape(value: object) -> int | None:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 MAX_BYTES = 2**30
 
 
+class SeveralFilesError(InputError):
+    """A location that is named like one file is a folder of them."""
+
+
 def read_text(spark: SparkSession | None, location: str, encoding: str = "utf-8") -> str:
     """The text of a file, gzipped or not, without its byte-order mark and with "\\n" ending each line."""
     content = read_bytes(spark, location)
@@ -75,7 +79,7 @@ def _fetch(spark: SparkSession | None, location: str) -> bytes:
         files = spark.read.format("binaryFile").load(location)
         lengths = [row.length for row in files.select("length").limit(2).collect()]
         if len(lengths) > 1:
-            raise InputError(f"{location} holds several files. Name the one to read.")
+            raise SeveralFilesError(f"{location} holds several files. Name the one to read.")
         if sum(lengths) > MAX_BYTES:
             raise _too_large(location)
         return b"".join(row.content for row in files.select("content").collect())

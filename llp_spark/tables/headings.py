@@ -14,6 +14,7 @@ _SHARE_WORDS = {"proportion", "proportions", "share", "fraction", "frac", "rate"
 _COUNT_WORDS = {"count", "counts", "n", "num", "number", "votes", "conversions", "positives", "clicks", "cases"}
 _SIZE_NAMES = {"n", "size", "rows", "n rows", "bag size", "population", "impressions", "trials", "denominator"}
 _STRAY_WORDS = {"id", "fips", "geoid", "code", "zip", "index", "idx", "year", "rank", "diff", "difference", "margin"}
+_STRAY_WORDS |= {"number", "nr", "key", "district", "ward", "precinct", "county", "tract", "week", "month"}
 _CROWD_WORDS = {"all", "sum", "registered", "eligible", "electorate", "voters", "ballots", "users", "customers"}
 _CROWD_WORDS |= {"visitors", "visits", "sessions", "views", "clicks", "sent", "mailed", "messages", "emails", "count"}
 _CONTEST_WORDS = {"office", "contest", "race", "election", "question", "measure", "metric", "variable", "topic"}

@@ -1,6 +1,7 @@
 """Numbers as agencies and spreadsheets print them: 23,727 and 41.5% and 0,415, and marks for what is withheld."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,7 +14,8 @@ from llp_spark.tables.cells import NO_TEXT, encode, is_empty, matches
 from llp_spark.tables.layout import COUNTS, ProportionsLayout, option
 from llp_spark.tables.sheet import Sheet
 
-_WITHHELD = r"(?:<=?|≤|under|less than) ?\d+|[*.\-–—…:?]+|[\[(]?[a-z][\])]?|#?n/?a|n\.a\.|nan|null|none|#div/0!|suppressed|redacted|withheld"  # noqa: E501
+_BOUND = r"(?:<=?|≤|under|less than) ?\d{1,9}"
+_NO_NUMBER = r"[*.\-–—…:?]+|[\[(]?[a-z][\])]?|#?n/?a|n\.a\.|nan|null|none|#div/0!|suppressed|redacted|withheld"
 _SPELLINGS = {
     ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?",
     ",": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[+-]?\d+)?",
@@ -33,23 +35,23 @@ class Numbers:
 def holds_numbers(sheet: Sheet, column: int) -> bool:
     """Whether a column is meant as numbers. One number is enough, so that a typo never hides a class."""
     cells = sheet.columns[column].drop_null()
-    if not pa.types.is_string(cells.type):
+    if not pa.types.is_string(cells.type) or not len(cells):
         return len(cells) > 0 and _is_numeric(cells.type)
     number = r"[^\pL\d]{0,4}\d[\d.,'’\pZ]*(?:e[+-]?\d+)?[^\pL\d]{0,4}"
     if matches(cells[:100], number).any():
         return True
     distinct = cells.unique()
-    return bool(matches(distinct, number).any() or (len(distinct) and matches(distinct, r"\*+").all()))
+    return bool(matches(distinct, number).any() or matches(distinct, _BOUND).any() or matches(distinct, r"\*+").all())
 
 
-def read_numbers(sheet: Sheet, columns: Sequence[int], layout: ProportionsLayout, units: str | None) -> list[Numbers]:
-    """Read columns that share one decimal mark. `units` is what the values are said to be, if anything."""
-    plain = {at: _read_plain(sheet, at, layout) for at in columns}
+def read_numbers(sheet: Sheet, columns: Mapping[int, str | None], layout: ProportionsLayout) -> list[Numbers]:
+    """Read columns that share one decimal mark. `columns` maps each to what its values are said to be, if anything."""
+    plain = {at: _read_plain(sheet.columns[at]) for at in columns}
     spelt = [_Spelt(sheet, at, layout) for at in columns if plain[at] is None]
     read = {at: Numbers(values) for at, values in plain.items() if values is not None}
     if spelt:
         mark = layout.decimal_mark or _evident_mark(spelt)
-        mark = mark or _likely_mark(sheet, spelt, [numbers.values for numbers in read.values()], layout, units)
+        mark = mark or _likely_mark(sheet, spelt, [numbers.values for numbers in read.values()], layout, columns)
         read |= {column.at: column.read(mark) for column in spelt}
     for at, numbers in read.items():
         for row in np.flatnonzero(np.abs(numbers.values) > _LARGEST)[:1]:
@@ -65,9 +67,8 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
-def _read_plain(sheet: Sheet, at: int, layout: ProportionsLayout) -> np.ndarray | None:
-    """The values of a column that is typed, or spelt as a program would spell it; None for any other."""
-    cells = sheet.columns[at]
+def _read_plain(cells: pa.Array) -> np.ndarray | None:
+    """The values of a column that is typed, or is text with no decimal mark to decide; None for any other."""
     if _is_numeric(cells.type):
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if pa.types.is_string(cells.type):
@@ -123,15 +124,17 @@ class _Spelt:
         if not others.any():
             return
         marks = others.copy()
-        marks[others] = matches(text.filter(others), _WITHHELD)
+        marks[others] = matches(text.filter(others), f"{_BOUND}|{_NO_NUMBER}")
         if (others & ~marks).any():
             raise InputError(
                 f"{self.describe(others & ~marks)} is not a number. Correct it or, if this is no column of "
                 f"proportions, name those that are with {option('class-cols')} or {option('count-col')}."
             )
         bounds = np.zeros(len(text))
-        digits = pc.replace_substring_regex(text.filter(marks), r"\D", "")
-        bounds[marks] = [float(bound or 0) for bound in digits.to_pylist()]
+        bounded = matches(text, _BOUND)
+        bounds[bounded] = [
+            int(re.sub(r"\D", "", mark)) + mark.startswith(("<=", "≤")) for mark in text.filter(bounded).to_pylist()
+        ]
         if bounds.max() > threshold:
             raise InputError(
                 f"{self.describe(bounds == bounds.max())} is a suppressed count. "
@@ -153,19 +156,20 @@ def _evident_mark(columns: Sequence[_Spelt]) -> str | None:
 
 
 def _likely_mark(
-    sheet: Sheet, columns: Sequence[_Spelt], plain: Sequence[np.ndarray], layout: ProportionsLayout, units: str | None
+    sheet: Sheet,
+    columns: Sequence[_Spelt],
+    plain: Sequence[np.ndarray],
+    layout: ProportionsLayout,
+    said: Mapping[int, str | None],
 ) -> str:
     """The decimal mark where every cell with a mark is like 1,234: shares stay under 100, and counts are whole."""
     unclear = [(column, cells) for column in columns if (cells := matches(column.text, _EITHER)).any()]
     if not unclear:
         return "."
-    column, cells = unclear[0]
+    column, cells = unclear[-1]
+    units = said[column.at]
     mark = "," if "," in column.text.filter(cells)[0].as_py() else "."
-    if column.percent.any():
-        return mark
-    if units not in (None, COUNTS):
-        if any((np.abs(each.read(mark).values) > 101).any() for each, _ in unclear):
-            return _other(mark)  # a column of totals beside whole percentages
+    if column.percent.any() or units not in (None, COUNTS):
         return mark
     if mark == sheet.separator == ",":
         return "."

@@ -44,7 +44,7 @@ def read_proportions(
             f"{len(bag_names)}. Name one for each, in the same order."
         )
     if isinstance(source, Mapping):
-        source = sheet_of_dict(source, bag_names, layout)
+        source, layout = sheet_of_dict(source, bag_names, layout)
     named = [*bag_names, layout.label_col, layout.count_col, layout.total_col, *(layout.class_cols or ())]
     sheet = read_sheet(spark, source, [name for name in named if name], where=layout.where, encoding=layout.encoding)
     roles = assign_roles(sheet, bag_names, layout)
@@ -79,7 +79,7 @@ class ReportedProportions:
         if units is None:
             units = settle_with_rows(table, bags, rows)
             check_sums(table, units, layout)
-        self._check_no_class_is_the_size(units, bags, rows)
+        self._check_classes_against_rows(units, bags, rows)
         found = compute_shares(table, units, layout, bags, rows.astype(float))
 
         shares = np.zeros((len(keys), len(self.classes)))
@@ -140,16 +140,21 @@ class ReportedProportions:
             )
         return bags, respelt
 
-    def _check_no_class_is_the_size(self, units: str, bags: np.ndarray, rows: np.ndarray) -> None:
+    def _check_classes_against_rows(self, units: str, bags: np.ndarray, rows: np.ndarray) -> None:
+        """Refuse a column that the rows expose as no class: it alone, or all the others, add up to them exactly."""
         table = self._table
-        if units != COUNTS or len(table.names) == 1 or self._layout.class_cols or (bags >= 0).sum() < 2:
+        if units != COUNTS or len(table.names) == 1 or self._layout.class_cols or len(bags) < 2 or (bags < 0).any():
             return
-        values = table.values[bags[bags >= 0]]
-        for at in np.flatnonzero((values == rows[bags >= 0, None]).all(axis=0))[:1]:
-            if np.nansum(values) != values[:, at].sum():
+        values = table.values[bags]
+        excess = values.sum(axis=1) - rows
+        if not (excess > 0).any():
+            return
+        for size, problem in ((rows, "equals the rows"), (excess, "is left over once the others add up to the rows")):
+            for at in np.flatnonzero((values == size[:, None]).all(axis=0))[:1]:
                 raise InputError(
-                    f'"{table.names[at]}" in {table.sheet.source} equals the number of rows of every bag, so it is a '
-                    f"total and no class. Name it with {option('total-col')}, or call it Total."
+                    f'In every bag of {table.sheet.source}, "{table.names[at]}" {problem} of the data, so it is no '
+                    f"class. Remove it, or name the classes with {option('class-cols')} and any total with "
+                    f"{option('total-col')}."
                 )
 
 

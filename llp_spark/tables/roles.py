@@ -56,7 +56,7 @@ def assign_roles(sheet: Sheet, bag_names: Sequence[str], layout: ProportionsLayo
     if count is not None:
         values = [count]
     numeric = [at for at in numeric if at not in values]
-    if total is None and (values or len(numeric) > 1):
+    if total is None and len(values) + len(numeric) > 1:
         total = _total_column(sheet, numeric, classes_named=bool(values))
     values = values or [at for at in numeric if at != total]
     if not values:
@@ -87,6 +87,12 @@ def _value_column(sheet: Sheet, numeric: Sequence[int], layout: ProportionsLayou
 
 def _total_column(sheet: Sheet, numeric: Sequence[int], classes_named: bool) -> int | None:
     found = [at for at in numeric if headings.is_total(sheet.names[at])]
+    if not classes_named and any(sheet.names[at].casefold() in ("y", "yes", "p") for at in numeric):
+        for at in found:
+            if sheet.names[at].casefold() == "n":
+                raise InputError(
+                    f'"{sheet.names[at]}" in {sheet.source} may be a class or the total. {_NAME_THE_CLASSES}'
+                )
     plain = [at for at in found if headings.is_plain_total(sheet.names[at])]
     if len(plain) == 1 and classes_named:
         return plain[0]
@@ -121,7 +127,7 @@ def _mixed_units(names: list[str], values: np.ndarray, percent: Sequence[bool]) 
 
 def _stray_column(names: list[str], values: np.ndarray) -> str | None:
     bags, sums = len(values), values.sum(axis=1)
-    if bags and any((np.abs(sums - whole) <= 0.011 * whole).all() for whole in (1, 100)) and all(names):
+    if bags and _make_a_whole(values) and all(names) and len(names) > 1:
         return None
     for at, name in enumerate(names):
         column = values[:, at]
@@ -136,6 +142,10 @@ def _stray_column(names: list[str], values: np.ndarray) -> str | None:
         if (2 * column >= sums).all() and headings.may_be_everyone(name, names[:at] + names[at + 1 :]):
             return f'"{name}" may count the whole bag'
     return _derived_column(names, values) if bags >= 2 else None
+
+
+def _make_a_whole(values: np.ndarray) -> bool:
+    return any((np.abs(values.sum(axis=1) / whole - 1) <= 0.011).all() for whole in (1, 100))
 
 
 def _derived_column(names: list[str], values: np.ndarray) -> str | None:
@@ -156,7 +166,7 @@ def _derived_column(names: list[str], values: np.ndarray) -> str | None:
 def sum_of_others(values: np.ndarray) -> int | None:
     """The column that equals the sum of two or more others in every row, where that is too much for chance."""
     telling = values[(values > 0).sum(axis=1) >= 3]
-    if len(telling) < 2 or (telling == telling[0]).all():
+    if len(telling) < 2 or (telling == telling[0]).all() or _make_a_whole(values):
         return None
     found = np.flatnonzero(np.isclose(2 * values, values.sum(axis=1, keepdims=True), rtol=1e-9).all(axis=0))
     return int(found[0]) if len(found) else None

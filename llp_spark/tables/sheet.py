@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.tables.cells import as_text, column_of, first_rows, fold, group_codes, is_empty, matches, tidy
-from llp_spark.tables.files import is_local_file, read_bytes, read_text, spark_errors
+from llp_spark.tables.files import SeveralFilesError, is_local_file, read_bytes, read_text, spark_errors
 from llp_spark.tables.grids import parse_delimited, parse_workbook
 
 if TYPE_CHECKING:
@@ -141,7 +141,10 @@ def _read_file(spark: SparkSession | None, location: str, expected: Sequence[str
     elif location.lower().endswith(".parquet"):
         return _read_parquet(location) if is_local_file(location) else None
     elif is_local_file(location) or (_TEXT_FILE.fullmatch(location) and not os.path.isdir(location)):
-        text = read_text(spark, location, encoding)
+        try:
+            text = read_text(spark, location, encoding)
+        except SeveralFilesError:
+            return None
         _check_height(text.count("\n") - 1, location)
         grid = parse_delimited(text, location, expected)
     else:

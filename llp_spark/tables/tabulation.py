@@ -14,7 +14,7 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.tables import headings
 from llp_spark.tables.cells import encode, first_rows, group_codes, is_empty, matches
 from llp_spark.tables.keys import join_parts, key_part, show_key
-from llp_spark.tables.layout import PERCENTAGES, ProportionsLayout, option
+from llp_spark.tables.layout import COUNTS, PERCENTAGES, ProportionsLayout, option
 from llp_spark.tables.numbers import Numbers, describe_cell, read_numbers
 from llp_spark.tables.roles import Roles, check_classes, check_one_contest, explain_repeats, sum_of_others
 from llp_spark.tables.sheet import Sheet
@@ -64,7 +64,7 @@ def tabulate(
 ) -> Tabulation:
     sheet = _without_remarks(sheet, roles)
     said = layout.units or _units_named([sheet.names[at] for at in roles.values])
-    numbers = read_numbers(sheet, roles.numbers, layout, said)
+    numbers = read_numbers(sheet, {at: COUNTS if at == roles.total else said for at in roles.numbers}, layout)
     reported, total = numbers[: len(roles.values)], np.full(len(sheet), np.nan)
     if roles.total is not None:
         total = numbers[-1].values

@@ -1,0 +1,69 @@
+"""Published election results. The expected values come from pandas."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyspark.sql.types import StringType, StructField
+
+from llp_spark.errors import InputError
+from llp_spark.tables.proportions import ProportionsLayout, read_proportions
+
+DELAWARE = "elections-de-2016/20161108__de__general__precinct.csv"
+DISTRICT = "elections-dc-2004/20041102__dc__general__ward.csv"
+COUNTIES = "elections-us-county-2016/2016_US_County_Level_Presidential_Results.csv"
+LONG = {"label_col": "candidate", "count_col": "votes"}
+
+
+def read(spark, path, bag, **layout):
+    return read_proportions(spark, path, [StructField(bag, StringType())], ProportionsLayout(**layout))
+
+
+@pytest.mark.parametrize(("name", "bag"), [(DELAWARE, "election_district"), (DISTRICT, "ward")])
+@pytest.mark.parametrize("layout", [LONG, {}])
+def test_several_contests_are_refused(shared_data, name, bag, layout):
+    with pytest.raises(InputError, match=r'"office".*--proportions-where'):
+        read(None, shared_data / name, bag, **layout)
+
+
+@pytest.mark.parametrize(
+    ("name", "bag", "office", "winner", "share"),
+    [
+        (DELAWARE, "election_district", "President", "Clinton H", 235_603 / 441_590),
+        (DISTRICT, "ward", "PRESIDENT", "KERRY/EDWARDS", None),
+    ],
+)
+def test_one_contest(spark, shared_data, name, bag, office, winner, share):
+    frame = pd.read_csv(shared_data / name, thousands=",")
+    frame = frame[(frame.office == office) & (frame[bag] != "Total") & (frame.candidate != "Total")]
+    votes = frame.pivot(index=bag, columns="candidate", values="votes")
+    rows = np.maximum(votes.sum(axis=1).to_numpy(), 1)
+
+    reported = read(spark, shared_data / name, bag, where=f"office = '{office}'", **LONG)
+    totals = reported.match(pa.array(votes.index), rows)
+    assert (totals.classes, totals.unused_bags) == (tuple(votes.columns), 0)
+    np.testing.assert_allclose(totals.shares, votes.div(votes.sum(axis=1), axis=0))
+    assert not any("disagrees" in note for note in totals.notes)
+    if share:
+        assert np.nansum(totals.shares[:, totals.classes.index(winner)] * rows) / 441_590 == pytest.approx(share)
+
+
+@pytest.mark.parametrize("layout", [LONG, {}])
+def test_a_report_lifted_from_a_pdf_is_refused(shared_data, layout):
+    with pytest.raises(InputError, match=r"DC_raw_ward\.csv.*one table under one header"):
+        read(None, shared_data / "elections-dc-2004/DC_raw_ward.csv", "ward", **layout)
+
+
+def test_counties(shared_data):
+    path = shared_data / COUNTIES
+    with pytest.raises(InputError, match=r"mixes counts.*--class-cols"):
+        read(None, path, "combined_fips")
+    frame = pd.read_csv(path)
+    keys, rows = pa.array(frame.combined_fips.map("{:05}".format)), np.full(len(frame), 50)
+    expected = np.column_stack([1 - frame.per_dem - frame.per_gop, frame.per_dem, frame.per_gop])
+    for classes in (["votes_dem", "votes_gop"], ["per_dem", "per_gop"]):
+        with pytest.raises(InputError, match="--rest-label"):
+            read(None, path, "combined_fips", class_cols=classes)
+        totals = read(None, path, "combined_fips", class_cols=classes, rest_label="other").match(keys, rows)
+        np.testing.assert_allclose(totals.shares, expected, atol=1e-9)
+        np.testing.assert_allclose(totals.population, frame.total_votes)

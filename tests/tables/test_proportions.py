@@ -1,0 +1,291 @@
+"""Tables of totals that must be read right, and those that must be refused. None of this needs Spark."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyspark.sql.types import StringType, StructField
+
+from llp_spark.errors import InputError
+from llp_spark.tables.proportions import ProportionsLayout, read_proportions
+
+BAG = [StructField("bag", StringType())]
+NAN = np.nan
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    """Match a table (text with "/" between lines, or any other source) to the bags a, b, … with these rows."""
+    path = tmp_path_factory.mktemp("totals") / "totals.csv"
+
+    def read(source, rows=(10, 10), **layout):
+        if isinstance(source, str):
+            path.write_text(source.replace(" / ", "\n"), encoding="utf-8", newline="")
+            source = path
+        reported = read_proportions(None, source, BAG, ProportionsLayout(**layout))
+        totals = reported.match(pa.array(list("abcdefgh"[: len(rows)])), np.array(rows))
+        assert totals.classes == reported.classes
+        return totals
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "bag,no,yes / a,7,3 / b,4,6",
+        "bag,yes,no / b,6,4 / a,3,7",
+        "bag,no,yes / a,0.7,0.3 / b,0.4,0.6",
+        "bag,no,yes / a,70,30 / b,40,60",
+        "bag,no,yes / a,70%,30.0 % / b,40%,60%",
+        "bag;no;yes / a;0,7;0,3 / b;0,4;0,6",
+        'bag,no,yes / a,"0,7","0,3" / b,"0,4","0,6"',
+        'bag,no,yes / a,"7,000","3,000" / b,400,600',
+        "bag;no;yes / a;7.000;3.000 / b;400;600",
+        "bag\tno\tyes / a\t7,000\t3,000 / b\t400\t600",
+        "bag|no|yes / a|7\u00a0000|3 000 / b|4'000|6’000",
+        "\ufeffResults, by bag\r\n\r\n BAG , no , yes \r\n a , 7 , 3 \r\n,,\r\nb,4,6\r\n\r\nSource: the agency\r\n",
+        "bag,no,yes / a,7,3 / bag,no,yes / b,4,6",
+        "bag,no,yes,Total / a,7,3,10 / b,4,6,10 / TOTAL,11,9,20",
+        "bag,no,yes,Total / a,70%,30%,100% / b,40%,60%,100%",
+        'bag,no,yes,total / a,70%,30%,"1,200" / b,40%,60%,"2,500"',
+        "bag,name,no,yes / a,North,7,3 / b,South,4,6 / ,Total,11,9",
+        ",bag,no,yes / 0,a,7,3 / 1,b,4,6",
+        "bag,label,count / a,no,7 / a,yes,3 / b,yes,6 / b,no,4",
+        "Bag,Label,Proportion / a,no,.7 / a,yes,.3 / b,yes,.6 / b,no,.4",
+        "bag,label,count,proportion / a,no,7,.7 / a,yes,3,.3 / b,yes,6,.6 / b,no,4,.4",
+        "bag,class,votes / a,no,7 / a,yes,3 / a,Total,10 / b,yes,6 / b,no,4 / b,Total...,10 / Total,no,11",
+        {"a": {"no": 7, "yes": 3}, "b": {"yes": 6, "no": 4}},
+        {"a": {"no": 0.7, "yes": 0.3}, "b": {"yes": 0.6, "no": 0.4}},
+        pd.DataFrame({"bag": ["a", "b"], "no": [7, 4], "yes": [3.0, 6.0]}),
+        pd.crosstab(pd.Series(["a"] * 10 + ["b"] * 10, name="bag"), np.repeat(["no", "yes"] * 2, [7, 3, 4, 6])),
+    ],
+)
+def test_every_spelling_gives_the_same_shares(read, source):
+    totals = read(source)
+    assert (totals.classes, totals.unused_bags, totals.derived_class) == (("no", "yes"), 0, None)
+    np.testing.assert_allclose(totals.shares, [[0.7, 0.3], [0.4, 0.6]])
+
+
+@pytest.mark.parametrize(
+    ("source", "layout", "rates", "population"),
+    [
+        ("bag,rate / a,0.03 / b,0.5", {}, [0.03, 0.5], [10, 10]),
+        ("bag,rate / a,3 / b,50", {}, [0.03, 0.5], [10, 10]),
+        ("bag,x / a,0.3% / b,0.5%", {}, [0.003, 0.005], [10, 10]),
+        ("bag,x / a,12.5 / b,50", {}, [0.125, 0.5], [10, 10]),
+        ("bag,conversions / a,3 / b,0", {}, [0.3, 0], [10, 10]),
+        ("bag,conversions / a,1 / b,0", {}, [0.1, 0], [10, 10]),
+        ("bag,x / a,3 / b,5", {"units": "counts"}, [0.3, 0.5], [10, 10]),
+        ("bag,x / a,3 / b,5", {"units": "percentages"}, [0.03, 0.05], [10, 10]),
+        ("bag,conversions,impressions / a,3,1000 / b,5,20", {}, [0.003, 0.25], [1000, 20]),
+        ("bag,x,y,z / a,3,30,1 / b,5,20,1", {"count_col": "x", "total_col": "y"}, [0.1, 0.25], [30, 20]),
+        ('bag,rate,total / a,3,"1,000" / b,5,20', {}, [0.03, 0.05], [1000, 20]),
+        ({"a": 0.03, "b": 0.5}, {}, [0.03, 0.5], [10, 10]),
+        ({"a": 1.0, "b": 0.0}, {}, [1, 0], [10, 10]),
+        ({"a": 1, "b": 0.2}, {}, [1, 0.2], [10, 10]),
+    ],
+)
+def test_positives_only(read, source, layout, rates, population):
+    totals = read(source, **layout)
+    assert (totals.classes, totals.derived_class) == (("0", "1"), 0)
+    np.testing.assert_allclose(totals.shares, np.column_stack([1 - np.array(rates), rates]))
+    assert totals.population.tolist() == population
+
+
+@pytest.mark.parametrize(
+    ("source", "layout", "message"),
+    [
+        ("bag,x / a,3 / b,5", {}, "5 individuals or a percentage.*--units counts"),
+        ({"a": 1, "b": 0}, {}, "--units counts or --units fractions"),
+        ({"a": 0.3, "b": 1.4}, {}, '"b" has 1.4.*--units'),
+        ("bag,pct / a,0.3 / b,0.5", {}, "--units fractions or --units percentages"),
+        ("bag,x,y / a,3,4 / b,5,2", {"rest_label": "z"}, "--units counts or --units percentages"),
+        ("bag,conversions / a,30 / b,5", {}, '"a" has a count of 30 but only 10 rows.*--total-col'),
+        ("bag,x,y / a,.5,.5", {}, 'no proportions in .*: "b"'),
+        ("bag,rate / a,.5 / b,NA", {}, 'no proportions in .*: "b"'),
+        ("bag,x,y / a,1,9 / b,2,8 / a,1,9", {}, '"a" appears twice .*line 2 and 4'),
+        ("bag,label,count / a,x,1 / a,y,9 / a,x,1", {}, '"a" appears twice with the class "x"'),
+        ("bag,who,votes / a,x,1 / a,y,9", {}, 'differ in "who".*--label-col'),
+        ("bag,x,y / a,1.1,-0.1 / b,.5,.5", {}, '"a" has a negative value.*line 2.*--noise-scale'),
+        ("bag,x,y / a,.5,.5 / b,.5,.32", {}, r'"b" has fractions that add up to 0.82.*line 3.*--rest-label'),
+        ("bag,x,y / a,.5,.5 / b,.7,.5", {}, '"b" has fractions that add up to 1.2'),
+        ("bag,x,y / a,50,50 / b,50,32 / c,40,60", {}, '"b" has percentages that add up to 82'),
+        ("bag,x,y,total / a,7,3,9 / b,4,6,10", {}, '"a" has counts that add up to 10, but its total is 9'),
+        ("bag,label,count / a,x,7 / a,y,3 / a,Total,12", {}, "add up to 10, but its total is 12.*--rest-label"),
+        ("bag,x,y / a,7,3 / b,4,", {}, '"b" has no number for "y".*--suppressed-below'),
+        ("bag,x,y / a,7,3 / b,4,<5", {}, "line 3.*suppressed count.*--suppressed-below"),
+        ("bag,x,y / a,7,3 / b,4,<20", {"suppressed_below": 10}, "State the threshold, 20"),
+        ("bag,x,y / a,7,3 / b,4,6o", {}, '"6o" in the column "y" .*line 3.* is not a number'),
+        ("bag,x,y / a,7,3 / b,4,inf", {}, "too large"),
+        ("bag,x,y / a,7,3 / ,4,6", {}, '"bag" is empty .*line 3'),
+        ("bag,x,y / a,70%,30% / b,40,60%", {}, "lacks the percent sign"),
+        ("bag,x,y / a,70%,30% / b,40%,60%", {"units": "counts"}, "percent signs"),
+        ("bag;x;y / a;0,7;0.3 / b;0,4;0.6", {}, "decimal point.*decimal comma"),
+        ("bag;x;y / a;12,125;87,875 / b;50;50", {}, '"87,875".*line 2.*--decimal-mark'),
+        ("bag,x,y,share_x / a,7,3,0.7 / b,4,6,0.4", {}, "mixes counts.*--class-cols"),
+        ("bag,x,y,z / a,7,3,70% / b,4,6,40%", {}, "mixes counts.*--class-cols"),
+        ("bag,x,y,county_id / a,7,3,1001 / b,4,6,1003", {}, '"county_id".*--class-cols'),
+        ("bag,x,y,z / a,7,3,1001 / b,4,6,1003", {}, '"z" is left over.*--class-cols'),
+        ("bag,x,y,z / a,7,3,4 / b,4,6,2 / c,9,1,8", {}, "difference.*--class-cols"),
+        ("bag,x,y,z / a,7,3,10 / b,4,8,12", {}, '"z" is the sum of the others'),
+        ("bag,label,count / a,x,7 / a,y,3 / a,All,10 / b,x,4 / b,y,8 / b,All,12", {}, '"All".* sum of the others'),
+        ("bag,buyers,reach / a,3,10 / b,4,10", {}, '"reach" equals the rows'),
+        ("bag,buyers,visitors / a,3,70 / b,4,90", {}, '"visitors" may count the whole bag'),
+        ("bag,y,n / a,3,7 / b,4,6", {}, '"n" .* a class or the total'),
+        ("bag,x,x / a,7,3 / b,4,6", {}, '2 columns called "x"'),
+        ("bag,label,count / a,Yes,7 / a,no,3 / b,yes,4 / b,no,6", {}, "look like one class"),
+        ("bag,label,count / a,x,10 / b,x,10", {}, "only one class"),
+        ("bag,q,label,count / a,1,x,7 / a,1,y,3 / a,2,v,4 / a,2,w,6", {}, 'several contests.*"q".*--proportions-where'),
+        ("bag,x,y / a,0,0 / b,0,0", {}, "only zeros"),
+        ("ward,x,y / a,7,3", {}, 'no column "bag".*"ward"'),
+        ("bag,x,y / a,7,3", {"class_cols": ["x", "z"]}, 'no column "z"'),
+        ("bag,name / a,North", {}, "no column of numbers"),
+        ("bag,x,y", {}, "no rows"),
+        ("", {}, "no rows"),
+        ({}, {}, "empty"),
+        ({"a": [1, 2], "b": 0.5}, {}, "mixes shapes"),
+        ({("a", "b"): 0.5}, {}, "one part for each bag column"),
+        ([0.5], {}, "from a list"),
+        ({"a": 0.5}, {"units": "percent"}, '--units must be "counts"'),
+        ({"a": 0.5}, {"rest_label": "x", "ignore_rest": True}, "not both"),
+    ],
+)
+def test_refusals_name_the_cause(read, source, layout, message):
+    with pytest.raises(InputError, match=message):
+        read(source, **layout)
+
+
+def test_rounded_shares_are_scaled_to_one(read):
+    thirds = read("bag,x,y,z / a,.33,.33,.33 / b,.5,.25,.25").shares
+    np.testing.assert_allclose(thirds, [[1 / 3] * 3, [0.5, 0.25, 0.25]])
+    np.testing.assert_allclose(read("bag,x,y / a,41.6,58.5 / b,50,50").shares[0], [416 / 1001, 585 / 1001])
+
+
+def test_a_decimal_mark_settles_numbers_that_read_two_ways(read):
+    totals = read("bag;x;y / a;12,125;87,875 / b;50;50", decimal_mark=",")
+    np.testing.assert_allclose(totals.shares[0], [0.12125, 0.87875])
+
+
+def test_whole_numbers_near_a_hundred_are_counts_only_if_they_equal_the_rows(read):
+    table = "bag,x,y / a,30,70 / b,60,40 / c,10,27"
+    np.testing.assert_allclose(read(table, rows=(100, 100, 37)).shares[2], [10 / 37, 27 / 37])
+    assert read("bag,x,y / a,30,70 / b,60,40", rows=(5000, 20)).population.tolist() == [5000, 20]
+
+
+def test_a_total_row_that_disagrees_is_reported(read):
+    assert "disagrees" not in read("bag,x,y / a,7,3 / b,4,6 / Total,11,9").notes[0]
+    assert 'has 12 for "x", and the bags add up to 11' in read("bag,x,y / a,7,3 / b,4,6 / Total,12,9").notes[0]
+
+
+def test_class_names_stay_as_written_and_whole_numbers_sort_by_value(read):
+    assert read("bag,label,count / a,NA,5 / a,None,5 / b,null,10").classes == ("NA", "None", "null")
+    assert read("bag,non_latino,latino / a,7,3 / b,4,6").classes == ("latino", "non_latino")
+    totals = read({"a": {10: 1, 2: 9}, "b": {1: 10}})
+    assert totals.classes == ("1", "2", "10")
+    np.testing.assert_allclose(totals.shares, [[0, 0.9, 0.1], [1, 0, 0]])
+    assert read({"a": [7, 3], "b": [4, 6]}, class_cols=["y", "x"]).shares.tolist() == [[0.3, 0.7], [0.6, 0.4]]
+
+
+def test_one_contest_may_have_several_candidates_of_a_party(read):
+    table = "bag,party,label,count / a,D,w,1 / a,D,x,2 / a,R,y,3 / a,R,z,4"
+    np.testing.assert_allclose(read(table, rows=[10]).shares, [[0.1, 0.2, 0.3, 0.4]])
+
+
+def test_empty_cells_are_zero_where_the_others_make_the_whole(read):
+    assert read("bag,x,y / a,1.0, / b,.4,.6").shares.tolist() == [[1, 0], [0.4, 0.6]]
+
+
+def test_bags_without_rows_are_counted_and_bags_of_zeros_are_unknown(read):
+    totals = read("bag,x,y / a,0,0 / b,4,6 / c,1,1 / d,0,0")
+    np.testing.assert_array_equal(totals.shares, [[NAN, NAN], [0.4, 0.6]])
+    assert totals.unused_bags == 2
+
+
+@pytest.mark.parametrize(
+    "table", ["bag,x,y / a,.5,.3 / b,.2,.2", "bag,x,y / a,50%,30% / b,20%,20%", "bag,x,y,total / a,10,6,20 / b,4,4,20"]
+)
+def test_a_remainder_is_named_or_ignored(read, table):
+    named = read(table, rest_label="other")
+    assert (named.classes, named.derived_class) == (("other", "x", "y"), 0)
+    np.testing.assert_allclose(named.shares, [[0.2, 0.5, 0.3], [0.6, 0.2, 0.2]])
+    np.testing.assert_allclose(read(table, rest_label="y").shares, [[0.5, 0.5], [0.2, 0.8]])
+    np.testing.assert_allclose(read(table, ignore_rest=True).shares, [[5 / 8, 3 / 8], [0.5, 0.5]])
+
+
+def test_counts_may_cover_more_than_our_rows_but_not_clearly_fewer(read):
+    table = "bag,x,y / a,400,200 / b,100,400"
+    assert read(table, rows=(60, 510)).population.tolist() == [600, 500]
+    for rows in [(1000, 500), (670, 560)]:
+        with pytest.raises(InputError, match=r'"a" has .* rows.*cover only 600.*--rest-label.*--ignore-rest'):
+            read(table, rows=rows)
+    np.testing.assert_allclose(read(table, rows=(1000, 500), rest_label="z").shares, [[0.4, 0.2, 0.4], [0.2, 0.8, 0]])
+    np.testing.assert_allclose(read(table, rows=(1000, 500), ignore_rest=True).shares, [[2 / 3, 1 / 3], [0.2, 0.8]])
+    with pytest.raises(InputError, match="--total-col"):
+        read(table, rows=(60, 50), rest_label="z")
+
+
+def test_noisy_counts_are_never_clipped(read):
+    totals = read("bag,x / a,−2.5 / b,4", rows=(100, 200), noise_scale=3)
+    np.testing.assert_allclose(totals.shares, [[1.025, -0.025], [0.98, 0.02]])
+    assert totals.noise_scale == 3
+    # Both classes are noisy: the 4 too many are taken off evenly.
+    both = read("bag,x,y / a,-2,106 / b,50,150", rows=(100, 200), noise_scale=3)
+    np.testing.assert_allclose(both.shares, [[-0.04, 1.04], [0.25, 0.75]])
+
+
+def test_suppressed_counts_are_unknown_not_zero(read):
+    totals = read("bag,x / a,<10 / b,* / c, / e,20", rows=[100] * 5, suppressed_below=10)
+    np.testing.assert_array_equal(totals.shares, [[NAN, NAN]] * 4 + [[0.8, 0.2]])
+    assert totals.suppressed.tolist() == [[False, True]] * 4 + [[False, False]]
+    long = read("bag,label,count / a,x,60 / a,y,36 / b,x,50 / b,y,30 / b,z,20", rows=(100, 100), suppressed_below=10)
+    np.testing.assert_array_equal(long.shares, [[0.6, 0.36, NAN], [0.5, 0.3, 0.2]])
+    with pytest.raises(InputError, match="no proportions"):
+        read("bag,x / A,20 / B,30", suppressed_below=10)
+    with pytest.raises(InputError, match="too many rows"):
+        read("bag,x,y / a,20,80", rows=(100, 100), suppressed_below=10)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(0, 2**32), st.integers(2, 8), st.integers(2, 5), st.sampled_from(",;\t"), st.booleans())
+def test_form_unit_and_row_order_change_nothing(read, seed, bags, classes, separator, long):
+    random = np.random.default_rng(seed)
+    counts = random.integers(1, 5000, (bags, classes))
+    rows = counts.sum(axis=1)
+    for values in (counts, counts / rows[:, None], 100 * counts / rows[:, None]):
+        frame = pd.DataFrame(values, columns=list("pqrst"[:classes])).assign(bag=list("abcdefgh"[:bags]))
+        frame = frame.melt("bag", var_name="label") if long else frame
+        text = frame.sample(frac=1, random_state=random).to_csv(
+            sep=separator, index=False, decimal="," if separator == ";" else "."
+        )
+        np.testing.assert_allclose(read(text, rows=rows).shares, counts / rows[:, None])
+
+
+CELLS = ["a", "b", "Total", "", "0", "1", "7", "100", "-3", ".5", "0,5", "1,234", "1.234", "40%", "<10", "*", "1e999"]
+CELLS += ["NA", '"', '"1,000"', "nan", "x y", "é", "1e-320", "9" * 30]
+OPTIONS = {
+    "units": st.sampled_from(["counts", "fractions", "percentages"]),
+    "rest_label": st.just("x"),
+    "noise_scale": st.just(2),
+    "suppressed_below": st.just(10),
+    "decimal_mark": st.sampled_from(".,"),
+}
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(st.data(), st.sampled_from(",;"), st.fixed_dictionaries({}, optional=OPTIONS))
+def test_any_table_gives_shares_that_add_up_or_our_error(read, data, separator, layout):
+    names = data.draw(st.lists(st.sampled_from(["x", "y", "label", "count", "rate", "total", ""]), max_size=3))
+    cell = st.sampled_from(CELLS) | st.sampled_from(CELLS[3:10])
+    keys = ["a", "b", *data.draw(st.lists(st.sampled_from(CELLS[:4]), max_size=2))]
+    lines = [["bag", *names], *([key, *(data.draw(cell) for _ in names)] for key in keys)]
+    try:
+        totals = read("\n".join(map(separator.join, lines)), **layout)
+    except InputError:
+        return
+    sums = totals.shares.sum(axis=1)
+    np.testing.assert_allclose(sums[~np.isnan(sums)], 1)
+    assert (totals.population > 0).all()
+    assert "noise_scale" in layout or not (totals.shares < -1e-9).any()
