@@ -1,0 +1,43 @@
+"""Users' column names, whatever characters they hold, to Spark columns."""
+
+from difflib import get_close_matches
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, StructField, StructType
+
+from llp_spark.errors import InputError, quote_some
+
+
+def quoted(name: str) -> str:
+    """A name as SQL spells it, so that dots, spaces and backticks stay part of it."""
+    return "`" + name.replace("`", "``") + "`"
+
+
+def column(frame: DataFrame, name: str) -> tuple[Column, DataType]:
+    """The column called `name` or, if there is none, the nested field at that dotted path; and its type."""
+    path = _path(frame.schema, name)
+    if path is None:
+        near = get_close_matches(name, frame.columns, 1)
+        hint = f'Did you mean "{near[0]}"?' if near else "Name one of those."
+        raise InputError(
+            f'The data have no column "{name}". Their columns are {quote_some(frame.columns, limit=20)}. {hint}'
+        )
+    return F.col(".".join(quoted(field.name) for field in path)), path[-1].dataType
+
+
+def _path(schema: DataType, name: str) -> list[StructField] | None:
+    if not isinstance(schema, StructType):
+        return None
+    spellings = {name.lower(), name.lower().strip("`").replace("``", "`")}
+    found = [field for field in schema if field.name.lower() == name.lower()]
+    found = found or [field for field in schema if field.name.lower() in spellings]
+    if len(found) > 1:
+        raise InputError(f'The data have {len(found)} columns called "{name}". Rename all but one.')
+    if found:
+        return found
+    for field in schema:
+        for prefix in (f"{field.name}.", f"{quoted(field.name)}."):
+            if name.lower().startswith(prefix.lower()) and (rest := _path(field.dataType, name[len(prefix) :])):
+                return [field, *rest]
+    return None
