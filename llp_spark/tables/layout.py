@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from llp_spark.errors import InputError
 
 COUNTS, FRACTIONS, PERCENTAGES = UNITS = ("counts", "fractions", "percentages")
+DECIMAL_MARKS = (".", ",")
 
 
 def option(name: str) -> str:
@@ -47,7 +48,7 @@ class ProportionsLayout:
     suppressed_below: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, choices in (("units", UNITS), ("decimal_mark", (".", ","))):
+        for name, choices in (("units", UNITS), ("decimal_mark", DECIMAL_MARKS)):
             if getattr(self, name) not in (None, *choices):
                 listed = " or ".join(f'"{choice}"' for choice in choices)
                 raise InputError(f'{option(name.replace("_", "-"))} must be {listed}, not "{getattr(self, name)}".')

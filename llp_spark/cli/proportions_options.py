@@ -1,0 +1,33 @@
+"""The options that say where a table of proportions is, and how to read it."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+
+from llp_spark.cli.options import NAMES
+from llp_spark.tables.layout import DECIMAL_MARKS, UNITS
+
+Command = TypeVar("Command", bound=Callable)
+
+_OPTIONS = (
+    click.option("--proportions", metavar="SRC", help="Each bag's class counts, fractions or percentages."),
+    click.option("--proportions-where", metavar="SQL", help="Picks rows of the proportions, such as one contest."),
+    click.option("--proportions-bag-col", type=NAMES, help="The proportions' bag columns, if not named as the data's."),
+    click.option("--label-col", metavar="COL", help="The class column of a long table of proportions."),
+    click.option("--count-col", metavar="COL", help="The value column of a long table, or the column of positives."),
+    click.option("--class-cols", type=NAMES, help="The columns of a wide table that are classes."),
+    click.option("--total-col", metavar="COL", help="How many individuals each bag has in all."),
+    click.option("--units", type=click.Choice(UNITS), help="What the values are, if they read two ways."),
+    click.option("--rest-label", metavar="NAME", help="The class of whatever the proportions leave over."),
+    click.option("--ignore-rest", is_flag=True, default=None, help="What they leave over is like what they cover."),
+    click.option("--decimal-mark", type=click.Choice(DECIMAL_MARKS), help="Settles numbers such as 1,234."),
+    click.option("--noise-scale", type=float, help="The standard deviation of the privacy noise on each count."),
+    click.option("--suppressed-below", type=float, help="Counts under this were withheld."),
+)
+
+
+def proportions_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
