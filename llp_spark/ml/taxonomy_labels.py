@@ -1,0 +1,43 @@
+"""Columns of labels and predictions as text, and their distinct values with row counts."""
+
+import re
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.errors import InputError
+from llp_spark.tables.keys import bag_key
+from llp_spark.tables.names import column
+from llp_spark.taxonomy.paths import SEPARATOR
+
+Names = str | Sequence[str]  # one column, or one column per level
+
+
+def label_text(frame: DataFrame, names: Names, separator: str = SEPARATOR) -> Column:
+    """A column of ids or paths, an array of levels, or several level columns, as one text; null if all are empty."""
+    levels = []
+    for name in as_names(names):
+        values, kind = column(frame, name)
+        if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StringType) and len(as_names(names)) == 1:
+            return _path(values, separator)
+        if isinstance(kind, T.NullType):
+            values, kind = values.cast("string"), T.StringType()
+        if not isinstance(kind, T.AtomicType) or isinstance(kind, T.VariantType):
+            raise InputError(f'Column "{name}" is {kind.simpleString()}. A node is text, a number or an array of text.')
+        levels.append(values if kind == T.StringType() else bag_key([values], [kind]))
+    if not levels:
+        raise InputError("No label column is named. Give one, or one for each level, with --label-col.")
+    return levels[0] if len(levels) == 1 else _path(F.array(*levels), separator)
+
+
+def as_names(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _path(levels: Column, separator: str) -> Column:
+    """Empty levels at the end are dropped. One in the middle stays, so that the path matches no node."""
+    names = F.transform(levels, lambda name: F.replace(F.trim(name), F.lit(SEPARATOR), F.lit(" › ")))
+    path = F.regexp_replace(F.array_join(names, separator, ""), f"({re.escape(separator)})+$", "")
+    return F.nullif(path, F.lit(""))

@@ -1,0 +1,54 @@
+"""Answer with a broader node when no narrow one is likely enough."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from llp_spark.taxonomy.tree import Shape, Tree
+
+_BLOCK_CELLS = 2**17  # nodes × rows that stay in the processor's cache
+
+
+def back_off(
+    tree: Tree, class_nodes: ArrayLike, probabilities: ArrayLike, threshold: float = 0.5
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the deepest node that holds more than `threshold` of the probability, and what it holds.
+
+    class_nodes: the position in `tree` of each column of `probabilities` (rows × classes).
+
+    At one half this minimises the expected loss, whatever the weights. Below one half several branches can qualify,
+    and the likeliest of their ends wins; so zero gives the likeliest class.
+    """
+    probabilities = np.asarray(probabilities)
+    dtype = np.result_type(probabilities, np.float32)
+    used = tree.with_ancestors(class_nodes)
+    shape = Shape(np.append(-1, np.searchsorted(used, tree.parents[used[1:]])))
+    columns = np.searchsorted(used, np.asarray(class_nodes))
+    repeats = len(np.unique(columns)) < len(columns)
+    bar = threshold * (1 + 16 * float(np.finfo(dtype).eps))  # 0.1 + 0.2 + 0.2 is not more than a half
+
+    nodes, held = np.empty(len(probabilities), np.intp), np.empty(len(probabilities))
+    step = max(16, _BLOCK_CELLS // len(used))
+    for start in range(0, len(probabilities), step):
+        rows = slice(start, start + step)
+        own = np.zeros((len(used), len(probabilities[rows])), dtype)
+        if repeats:
+            np.add.at(own, columns, probabilities[rows].T)
+        else:
+            own[columns] = probabilities[rows].T
+        nodes[rows], held[rows] = _deepest(shape, shape.subtree_sums(own), bar)
+    return used[nodes], np.minimum(held, 1.0)
+
+
+def _deepest(shape: Shape, mass: np.ndarray, bar: float) -> tuple[np.ndarray, np.ndarray]:
+    """`mass` is nodes × rows. The root is the answer where nothing else clears the bar."""
+    best, held = np.zeros(mass.shape[1], np.intp), mass[0].copy()
+    nodes, rows = np.divmod(np.flatnonzero(mass[1:] > bar), mass.shape[1])
+    nodes += 1
+    mass[shape.parents[nodes], rows] = -1  # a node gives way to its child
+    values = mass[nodes, rows]
+    held[rows] = -1
+    np.maximum.at(held, rows, values)
+    winners = values == held[rows]
+    best[rows] = len(shape)
+    np.minimum.at(best, rows[winners], nodes[winners])
+    return best, held

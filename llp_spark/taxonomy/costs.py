@@ -1,0 +1,52 @@
+"""The cost of answering a node when the truth is a label: the exact mean over all orders of the corpus."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import digamma
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.taxonomy.tree import Shape
+
+FULL, FIGURE_2, HELD_OUT = COST_KINDS = ("full", "figure-2", "held-out")
+
+
+def harmonic(k: ArrayLike) -> np.ndarray:
+    """H(k) = 1 + 1/2 + … + 1/k, extended to fractions. H(0) is exactly 0."""
+    return digamma(np.asarray(k, float) + 1) - digamma(1.0)
+
+
+class Costs:
+    """Costs from `counts`, the rows labelled with each node itself. They take a few numbers per node.
+
+    With y the label, u the node, λ their lowest common ancestor, n the rows under a node, and k_u = n_u less the row
+    itself if it lies under u:
+
+        full       2H(n_λ − 1) − H(k_u) − H(n_y − 1)
+        figure-2   H(n_λ − 1) − H(k_u)                  as printed in Dekel (2009); every ancestor is free
+        held-out   2H(n_λ) − H(n_u) − H(n_y)            for a row that is not in the counts
+
+    A row can only be taken out of whole-number counts that hold its label. Any other row is priced as held out.
+    """
+
+    def __init__(self, tree: Shape, counts: ArrayLike, kind: str = FULL) -> None:
+        if kind not in COST_KINDS:
+            raise InputError(f'The cost "{kind}" is not known. Pick one of {quote_some(COST_KINDS)}.')
+        self.tree, self.kind = Shape(tree.parents), kind
+        own = np.asarray(counts, float)
+        under = tree.subtree_sums(own)
+        self._counted = (own >= 1) & (kind != HELD_OUT) & (own == np.round(own)).all()
+        self._with_row = harmonic(under)
+        self._without_row = harmonic(np.maximum(under - 1, 0))
+        self._label = harmonic(own - self._counted)
+
+    def between(self, labels: ArrayLike, nodes: ArrayLike, common: np.ndarray | None = None) -> np.ndarray:
+        """The cost of each pair of positions, which broadcast. Pass their `common` ancestors if they are known."""
+        labels, nodes = np.asarray(labels), np.asarray(nodes)
+        common = self.tree.common_ancestors(labels, nodes) if common is None else common
+        fork = np.where(self._counted[labels], self._without_row[common], self._with_row[common])
+        wrong_turn = np.where(common == nodes, 0.0, fork - self._with_row[nodes])
+        return wrong_turn if self.kind == FIGURE_2 else wrong_turn + (fork - self._label[labels])
+
+    def matrix(self, labels: ArrayLike, nodes: ArrayLike) -> np.ndarray:
+        """labels × nodes."""
+        return self.between(np.asarray(labels)[:, None], np.asarray(nodes)[None, :])

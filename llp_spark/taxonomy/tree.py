@@ -1,0 +1,144 @@
+"""A rooted tree as arrays. Every walk doubles its stride, so a tree of depth d takes log d vectorised steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+ROOT = "(root)"  # the node put above several top nodes
+ITSELF = " (itself)"  # ends the name of the leaf that holds an inner node's own rows
+
+
+class Shape:
+    """The walks, which need only `parents`. The root is position 0, and a parent comes before its children."""
+
+    parents: np.ndarray
+
+    def __init__(self, parents: np.ndarray) -> None:
+        self.parents = parents
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shape, (self.parents,)  # what is cached is quicker to rebuild than to send
+
+    @cached_property
+    def depths(self) -> np.ndarray:
+        return self.path_sums(np.ones(len(self), np.int32)) - 1
+
+    @cached_property
+    def is_leaf(self) -> np.ndarray:
+        return np.bincount(self.parents[1:], minlength=len(self)) == 0
+
+    def subtree_sums(self, values: ArrayLike) -> np.ndarray:
+        """For each node, the sum of `values` (along axis 0) over the node and all below it."""
+        sums = np.asarray(values)
+        for stride in self._strides:
+            sums = stride @ sums
+        return sums
+
+    def path_sums(self, values: ArrayLike) -> np.ndarray:
+        """For each node, the sum of `values` (along axis 0) from the root down to the node, both included."""
+        sums = np.asarray(values)
+        for stride in self._strides:
+            sums = stride.T @ sums
+        return sums
+
+    def common_ancestors(self, a: ArrayLike, b: ArrayLike) -> np.ndarray:
+        """The lowest common ancestor of each pair of positions. `a` and `b` broadcast."""
+        a, b = np.broadcast_arrays(a, b)
+        common = a.astype(np.intp, order="C")
+        apart = np.flatnonzero(a != b)
+        a, b = a.ravel()[apart], b.ravel()[apart]
+        gap = self.depths[a] - self.depths[b]
+        low, high, gap = np.where(gap > 0, a, b), np.where(gap > 0, b, a), np.abs(gap)
+        for power, jump in enumerate(self._jumps):
+            low = np.where(gap & (1 << power), jump[low], low)
+        for jump in reversed(self._jumps):
+            above_low, above_high = jump[low], jump[high]
+            differ = above_low != above_high
+            low, high = np.where(differ, above_low, low), np.where(differ, above_high, high)
+        common.reshape(-1)[apart] = np.where(low == high, low, self.parents[low])
+        return common
+
+    @cached_property
+    def _jumps(self) -> list[np.ndarray]:
+        """Each node's ancestor 1, 2, 4, … levels up, or -1."""
+        jumps = [self.parents.astype(np.int32)]
+        while (further := np.where(jumps[-1] < 0, -1, jumps[-1][jumps[-1]])).max() >= 0:
+            jumps.append(further)
+        return jumps
+
+    @cached_property
+    def _strides(self) -> list[sparse.csr_array]:
+        """I + J, I + J², I + J⁴, … where J moves a value to the parent. Their product is I + J + J² + J³ + …"""
+        strides, nodes = [], np.arange(len(self), dtype=np.int32)
+        for jump in self._jumps:
+            to, source = np.append(nodes, jump[jump >= 0]), np.append(nodes, nodes[jump >= 0])
+            strides.append(sparse.csr_array((np.ones(len(to), np.int8), (to, source)), shape=(len(self), len(self))))
+        return strides
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tree(Shape):
+    """nodes: ids or whole paths, all different. parents: positions, -1 for the root. names: what people call them."""
+
+    nodes: tuple[str, ...]
+    parents: np.ndarray
+    names: tuple[str, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, (self.nodes, self.parents, self.names)
+
+    def __repr__(self) -> str:
+        return f"Tree({len(self):,} nodes, depth {self.depths.max():,})"
+
+    def positions(self, labels: Iterable[str | None]) -> np.ndarray:
+        """Where each node is, or -1 if it is unknown."""
+        find = self._index.get
+        return np.array([find(label, -1) for label in labels], np.intp)
+
+    def restricted_to(self, nodes: ArrayLike) -> Tree:
+        """The tree of the nodes at these positions and their ancestors, in the same order."""
+        kept = self.with_ancestors(nodes)
+        parents = np.searchsorted(kept, self.parents[kept])
+        parents[0] = -1
+        return Tree(tuple(self.nodes[at] for at in kept), parents, tuple(self.names[at] for at in kept))
+
+    def with_ancestors(self, nodes: ArrayLike) -> np.ndarray:
+        """These positions and those of their ancestors, sorted."""
+        return np.flatnonzero(self.subtree_sums(np.bincount(np.append(nodes, 0).astype(np.intp), minlength=len(self))))
+
+    def with_own_leaves(self, labels: ArrayLike) -> tuple[Tree, np.ndarray]:
+        """True labels are leaves, so an inner node A among `labels` moves to a leaf "A (itself)" under it.
+
+        Returns the tree with those leaves added at the end, and the labels' new positions.
+        """
+        labels = np.asarray(labels, np.intp)
+        inner = np.unique(labels[~self.is_leaf[labels]])
+        if not len(inner):
+            return self, labels
+        leaves = self.positions(self.nodes[at] + ITSELF for at in inner)
+        lacking = inner[leaves < 0]
+        leaves[leaves < 0] = len(self) + np.arange(len(lacking))
+        moved = np.arange(len(self))
+        moved[inner] = leaves
+        tree = Tree(
+            self.nodes + tuple(self.nodes[at] + ITSELF for at in lacking),
+            np.append(self.parents, lacking),
+            self.names + tuple(self.names[at] + ITSELF for at in lacking),
+        )
+        return tree if len(lacking) else self, moved[labels]
+
+    @cached_property
+    def _index(self) -> dict[str | None, int]:
+        index: dict[str | None, int] = {ROOT: 0}
+        index.update(zip(self.nodes, range(len(self)), strict=True))
+        return index
