@@ -1,0 +1,140 @@
+"""Job files: a command's options in YAML, with `${name}` parameters that `--set` fills in."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import click
+import yaml
+
+from llp_spark.cli.options import NAMES
+from llp_spark.errors import InputError, quote_some
+from llp_spark.tables.files import read_text
+
+_PARAMETER = re.compile(r"\$\{([^{}]*)\}")
+_MAX_CHARACTERS = 2**20
+_FORM = "Write one option a line, as in `bag-col: precinct`."
+
+
+def accept_job_file(command: click.Command) -> click.Command:
+    """Give a command, or each command of a group, the options --config and --set."""
+    if isinstance(command, click.Group):
+        for member in command.commands.values():
+            accept_job_file(member)
+    elif not any(option.name == "job_file" for option in command.params):
+        early: dict[str, Any] = {"is_eager": True, "expose_value": False, "callback": _use_job_file}
+        command.params += [
+            click.Option(["--config", "job_file"], metavar="FILE", help="Take options from a YAML job file.", **early),
+            click.Option(
+                ["--set", "job_parameters"],
+                metavar="NAME=VALUE",
+                multiple=True,
+                help="Fill in ${NAME} in the job file.",
+                **early,
+            ),
+        ]
+    return command
+
+
+def read_job_file(path: str, command: click.Command, parameters: Mapping[str, str]) -> dict[str, Any]:
+    """The values of the command's options, by their names in Python. They stay text for click to convert."""
+    entries = _entries(_compose(path), path)
+    declared = _entries(entries.pop("parameters"), path) if "parameters" in entries else {}
+    known = {name: _text(node, name, path) for name, node in declared.items()} | dict(parameters)
+    options = {
+        flag.removeprefix("--"): option for option in command.params if option.expose_value for flag in option.opts
+    }
+    used = set(declared)
+
+    def filled(node: yaml.Node, key: str) -> str:
+        text = _text(node, key, path)
+        for name in _PARAMETER.findall(text):
+            used.add(name)
+            if not known.get(name):
+                raise InputError(f"{_place(path, node)} needs a value for ${{{name}}}. Add --set {name}=VALUE.")
+            if key.endswith("where") and re.search(r"['\"`\\]", known[name]):
+                raise InputError(
+                    f"The value of {name} holds a quote or a backslash, which would change the SQL at "
+                    f"{_place(path, node)}. Give the whole condition with --{key}."
+                )
+        return _PARAMETER.sub(lambda found: known[found[1]], text)
+
+    values: dict[str, Any] = {}
+    for spelled, node in entries.items():
+        key = spelled.removeprefix("--").replace("_", "-")
+        if key not in options:
+            near = get_close_matches(key, options, 1)
+            hint = f'Did you mean "{near[0]}"?' if near else f"Its options are {', '.join(options)}."
+            raise InputError(f'{_place(path, node)}: {command.name} has no option "{spelled}". {hint}')
+        option = options[key]
+        if option.name in values:
+            raise InputError(f'{_place(path, node)} gives "{key}" a second time. Keep one.')
+        if isinstance(node, yaml.SequenceNode) and (option.multiple or option.type is NAMES):
+            value: Any = [filled(item, key) for item in node.value]
+        elif not (value := filled(node, key)):
+            raise InputError(f'{_place(path, node)} gives "{key}" no value. Add one, or remove the line.')
+        elif option.multiple:
+            value = [value]
+        values[str(option.name)] = value
+    if unused := sorted(set(parameters) - used):
+        raise InputError(f"{path} has no parameter {quote_some(unused)}. Check the name after --set.")
+    return values
+
+
+def _use_job_file(context: click.Context, option: click.Parameter, value: Any) -> None:
+    """Click calls this for --config and for --set, in the order that they were typed, and before other options."""
+    context.meta[str(option.name)] = value
+    if not {"job_file", "job_parameters"} <= context.meta.keys():
+        return
+    path, assignments = context.meta["job_file"], context.meta["job_parameters"] or ()
+    if malformed := [assignment for assignment in assignments if "=" not in assignment]:
+        raise InputError(f"--set takes NAME=VALUE, not {quote_some(malformed)}.")
+    if isinstance(path, str):
+        context.default_map = read_job_file(path, context.command, dict(text.split("=", 1) for text in assignments))
+    elif assignments:
+        raise InputError("--set fills in a job file's parameters. Name the file with --config.")
+
+
+def _compose(path: str) -> yaml.Node:
+    """YAML's tree without its types, in which 007 would be 7, no would be False, and a tag could run code."""
+    try:
+        text = read_text(None, path)
+    except InputError as error:
+        raise InputError(re.sub(r"Name its encoding.*", "Save the job file as UTF-8.", str(error))) from None
+    if len(text) > _MAX_CHARACTERS:
+        raise InputError(f"{path} is too long for a job file. Check the path after --config.")
+    try:
+        node = yaml.compose(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(
+            f"{place} is not YAML: {getattr(error, 'problem', None) or str(error).splitlines()[0]}. Indent with "
+            "spaces, and put quotes round a value that starts with a symbol or holds a colon."
+        ) from None
+    if node is None:
+        raise InputError(f"{path} is empty. {_FORM}")
+    return node
+
+
+def _entries(node: yaml.Node, path: str) -> dict[str, yaml.Node]:
+    if not isinstance(node, yaml.MappingNode):
+        raise InputError(f"{_place(path, node)} is not a list of names and values. {_FORM}")
+    entries = {}
+    for key, value in node.value:
+        name = _text(key, "a name", path)
+        if name in entries:
+            raise InputError(f'{_place(path, key)} gives "{name}" a second time. Keep one.')
+        entries[name] = value
+    return entries
+
+
+def _text(node: yaml.Node, key: str, path: str) -> str:
+    if not isinstance(node, yaml.ScalarNode):
+        raise InputError(f'{_place(path, node)}: "{key}" takes one value, not a list or a mapping. Put it in quotes.')
+    return node.value.strip("\n")
+
+
+def _place(path: str, node: yaml.Node) -> str:
+    return f"{path}, line {node.start_mark.line + 1}"

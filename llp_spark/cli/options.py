@@ -1,0 +1,107 @@
+"""Options that several commands share, and how a command prints its summary."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Names(click.ParamType):
+    """Names with commas between them or, from a job file, a list."""
+
+    name = "A,B,…"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[str]:
+        names = [name.strip() for name in value.split(",")] if isinstance(value, str) else list(value)
+        if not names or not all(names):
+            self.fail(f'"{value}" has an empty name. Write names with one comma between them.', param, ctx)
+        return names
+
+
+NAMES = _Names()
+
+
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def _check_json_path(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
+    if path is None or path == "-":
+        return path
+    if not path.lower().endswith(".json"):  # so that a slip cannot replace a table
+        raise click.BadParameter(f'"{path}" must end in .json, or be - for standard output.')
+    folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
+    if "://" in path or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise click.BadParameter(f'"{path}" must be in a folder of this machine that you may write to.')
+    return path
+
+
+data_options = option_group(
+    click.option("--data", required=True, metavar="SRC", help="The rows: a Delta, Parquet or CSV path, or a table."),
+    click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
+    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of CSV files."),
+)
+output_options = option_group(
+    click.option("--output", required=True, metavar="DST", help="A .csv or .parquet path, or a Delta path or table."),
+    click.option("--overwrite", is_flag=True, help="Replace the output if it exists."),
+    click.option("--replace-where", metavar="SQL", help="Replace only these rows of a Delta output, such as one day."),
+)
+feature_options = option_group(
+    click.option("--feature-cols", type=NAMES, help="The feature columns.  [default: features]"),
+    click.option("--text-cols", type=NAMES, help="Feature columns to read as free text."),
+    click.option("--weight-col", metavar="COL", help="A column of row weights."),
+    click.option("--kernel", metavar="NAME", help="rbf (Gaussian; the default), linear, fourier or nystroem."),
+    click.option("--kernel-features", type=int, help="How many features approximate the Gaussian kernel."),
+    click.option("--bandwidth", type=float, help="The Gaussian's width, in median distances.  [default: chosen]"),
+    click.option("--reg-param", type=float, help="The penalty λ.  [default: chosen on held-out data]"),
+    click.option("--sample-rows", type=int, help="Distinct rows in the driver's sample."),
+    click.option("--seed", type=int, help="Seed of the sample, the folds and the kernel's features.  [default: 0]"),
+)
+json_option = click.option(
+    "--json",
+    "json_path",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    callback=_check_json_path,
+    help="Also write the summary to this .json file; with -, print it as JSON in place of the text.",
+)
+
+
+def as_params(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were given, under the names of their Params."""
+    return {_param_name(name): value for name, value in options.items() if value is not None}
+
+
+def emit(text: str, data: Mapping[str, Any], json_path: str | None) -> None:
+    """Print a command's summary, and write it as JSON if asked."""
+    document = json.dumps(_plain(data), indent=2, default=str) if json_path else ""
+    click.echo(document if json_path == "-" else text)
+    if json_path and json_path != "-":
+        Path(json_path).parent.mkdir(parents=True, exist_ok=True)
+        with click.open_file(json_path, "w", atomic=True) as file:
+            file.write(document + "\n")
+
+
+def _param_name(option: str) -> str:
+    first, *rest = option.split("_")
+    return "featuresCol" if option == "feature_cols" else first + "".join(map(str.title, rest))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no arrays of numpy's, and no NaN or infinity."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
