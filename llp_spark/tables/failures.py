@@ -2,7 +2,7 @@
 
 import re
 
-_NO_DELTA = re.compile(r"Failed to find the data source: delta|DELTA_CONFIGURE_SPARK_SESSION")
+NO_DELTA = re.compile(r"Failed to find the data source: delta|DELTA_CONFIGURE_SPARK_SESSION")
 _NO_PACKAGE = "No module named 'llp_spark'"
 _PYTHON_ERROR = re.compile(r"^(?:llp_spark\.errors\.\w+|[\w.]*(?:Error|Exception)): .+", re.MULTILINE)
 _WRAPPING = re.compile(r".*most recent failure: .*?\): |^[\s:]+|\b(?:[a-z]\w*\.)+\w*(?:Exception|Error): ")
@@ -10,7 +10,7 @@ _WRAPPING = re.compile(r".*most recent failure: .*?\): |^[\s:]+|\b(?:[a-z]\w*\.)
 
 def spark_reason(error: BaseException) -> str:
     text = str(error)
-    if _NO_DELTA.search(text):
+    if NO_DELTA.search(text):
         return (
             "this Spark session has no Delta Lake. Add --properties-file conf/spark-defaults.conf to spark-submit, "
             "or use a path that ends in .parquet or .csv."

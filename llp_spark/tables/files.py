@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from llp_spark.errors import InputError
+from llp_spark.tables.failures import spark_reason
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -68,8 +69,7 @@ def spark_errors(problem: str) -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JJavaError) as error:
-        lines = [line for line in str(error).splitlines() if line.strip() and "error occurred while" not in line]
-        raise InputError(f"{problem}: {''.join(lines[:1]).strip(': ')[:400]}") from None
+        raise InputError(f"{problem}: {spark_reason(error)}") from None
 
 
 def _fetch(spark: SparkSession | None, location: str) -> bytes:

@@ -1,0 +1,115 @@
+"""Saving and loading for estimators, models and evaluators, alone or in a Pipeline, on classic Spark and on Connect."""
+
+import json
+from importlib import import_module
+from typing import Any, ClassVar, Self
+
+from pyspark.errors import PySparkRuntimeError
+from pyspark.ml.param import Params
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import SparkSession
+
+from llp_spark.errors import InputError
+from llp_spark.ml.model_file import damaged
+from llp_spark.ml.storage import check_can_save, read_document, write_document
+from llp_spark.tables.locations import Location
+
+__all__ = ["Saved", "check_can_save", "load_model"]
+
+_MODELS = {
+    "label-proportions": ("llp_spark.ml.model", "LabelProportionModel"),
+    "taxonomy": ("llp_spark.ml.taxonomy_model", "TaxonomyModel"),
+}
+
+
+class Saved(MLReadable, MLWritable):
+    """Saves the uid, the params that are set, and whatever `_state` gives. For a subclass of Params.
+
+    A param that JSON cannot hold, such as a DataFrame, is left to `_state`.
+    """
+
+    kind: ClassVar[str]
+
+    def _state(self) -> dict[str, Any]:
+        """JSON values and numpy arrays, in dicts and lists."""
+        return {}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls()
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader:
+        return _Reader(cls)
+
+
+def load_model(path: Location, spark: SparkSession | None = None) -> Any:
+    """The fitted model at `path`, of whichever kind it is."""
+    document = read_document(spark or _active_session(), path)
+    kind = str(document.get("kind"))
+    if kind not in _MODELS:
+        raise InputError(f'{path} holds a saved "{kind}", not a fitted model. Give the folder that fit wrote.')
+    module, name = _MODELS[kind]
+    return _restore(getattr(import_module(module), name), document, path)
+
+
+class _Writer(MLWriter):
+    def __init__(self, instance: Any) -> None:
+        super().__init__()
+        self.instance = instance
+
+    def save(self, path: Location) -> None:
+        """Unlike the inherited method, this does not delete the folder first."""
+        instance = self.instance
+        params = {param.name: value for param, value in instance._paramMap.items()}
+        document = {
+            "class": f"{type(instance).__module__}.{type(instance).__name__}",
+            "kind": instance.kind,
+            "uid": instance.uid,
+            "params": {name: value for name, value in params.items() if _is_json(value)},
+            "state": instance._state(),
+        }
+        write_document(self._sparkSession or _active_session(), path, document, self.shouldOverwrite)
+
+
+class _Reader(MLReader):
+    def __init__(self, target: type[Saved]) -> None:
+        super().__init__()
+        self.target = target
+
+    def load(self, path: Location) -> Any:
+        document = read_document(self._sparkSession or _active_session(), path)
+        if document.get("kind") != self.target.kind:
+            raise InputError(
+                f"{path} holds a {str(document.get('class')).rpartition('.')[2]}, not a {self.target.__name__}. "
+                "Load it with that class."
+            )
+        return _restore(self.target, document, path)
+
+
+def _restore(target: type[Saved], document: dict[str, Any], path: Location) -> Any:
+    try:
+        instance = target._from_state(document["state"])
+        assert isinstance(instance, Params)
+        instance._resetUid(document["uid"])
+        return instance._set(**document["params"])
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(str(path), f"it is not a whole {target.__name__} ({error!r})") from None
+
+
+def _active_session() -> SparkSession:
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        raise InputError("Models are saved and loaded through Spark. Start a SparkSession first.") from None
+
+
+def _is_json(value: Any) -> bool:
+    """Whether the value comes back from JSON as it is; a dict with numbers as keys does not."""
+    try:
+        return json.loads(json.dumps(value)) == (list(value) if isinstance(value, tuple) else value)
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,77 @@
+"""What Delta demands of a result, checked from schemas alone."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.tables.names import quoted
+
+_CLASSES = "llp_spark.classes"
+_CLASS_COLUMNS = ("probability", "label")
+_REFUSED = re.compile(r"[ ,;{}()\n\t=]")
+# Tonight's CSV file may have only whole numbers, or nothing, in a column that had more last night.
+_WIDER = {"bigint": ("double", "string"), "int": ("bigint", "double"), "float": ("double",), "date": ("string",)}
+
+
+def check_delta_names(schema: T.StructType, table: T.StructType | None) -> None:
+    """Names that the table already has are allowed: it maps its columns."""
+    allowed = set(_names(table)) if table else set()
+    if refused := [name for name in _names(schema) if _REFUSED.search(name) and name not in allowed]:
+        raise InputError(
+            f"Delta refuses column names with spaces or any of ,;{{}}()=, as in {quote_some(refused)}. Rename them, "
+            "or write to a path that ends in .parquet or .csv."
+        )
+
+
+def with_classes(frame: DataFrame, classes: Sequence[str] | None) -> DataFrame:
+    """Record the classes in the schema, which outlives the table's history: on the probabilities, or the label."""
+    names = [name for end in _CLASS_COLUMNS for name in reversed(frame.columns) if name.endswith(end)]
+    if not classes or not names:
+        return frame
+    marked = F.col(quoted(names[0])).alias(names[0], metadata={_CLASSES: list(classes)})
+    return frame.select(*(marked if name == names[0] else F.col(quoted(name)) for name in frame.columns))
+
+
+def same_columns(one: T.StructType, other: T.StructType) -> bool:
+    def describe(schema: T.StructType) -> list[tuple]:
+        return [(field.name, field.dataType.simpleString(), field.metadata.get(_CLASSES)) for field in schema]
+
+    return describe(one) == describe(other)
+
+
+def fit_to_table(frame: DataFrame, table: T.StructType, location: str) -> DataFrame:
+    """The rows in the types of the table that they are added to."""
+    remedy = "Write to a new table, or replace all of this one with --overwrite."
+    stored = {field.name.lower(): field for field in table}
+    if new := [name for name in frame.columns if name.lower() not in stored]:
+        raise InputError(f"{location} has no column {quote_some(new)}, which the new rows have. {remedy}")
+    columns = []
+    for field in frame.schema:
+        old, values = stored[field.name.lower()], F.col(quoted(field.name))
+        before, now = old.metadata.get(_CLASSES), field.metadata.get(_CLASSES)
+        if before and now and before != now:
+            raise InputError(
+                f"{location} was written with the classes {quote_some(before)}, and this model has "
+                f"{quote_some(now)}. Their rows cannot share a table. {remedy}"
+            )
+        have, want = field.dataType.simpleString(), old.dataType.simpleString()
+        if have != want and have != "void" and want not in _WIDER.get(have, ()):
+            raise InputError(f'Column "{field.name}" is {want} in {location}, but {have} in the new rows. {remedy}')
+        columns.append(values if have == want else values.cast(old.dataType).alias(field.name))
+    return frame.select(*columns)
+
+
+def _names(kind: T.DataType) -> Iterator[str]:
+    if isinstance(kind, T.StructType):
+        for field in kind:
+            yield field.name
+            yield from _names(field.dataType)
+    elif isinstance(kind, T.ArrayType):
+        yield from _names(kind.elementType)
+    elif isinstance(kind, T.MapType):
+        yield from _names(kind.keyType)
+        yield from _names(kind.valueType)

@@ -1,0 +1,195 @@
+"""Where a job's result goes. Whatever can be refused is refused before the result is computed."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.tables import locations
+from llp_spark.tables.delta_output import check_delta_names, fit_to_table, same_columns, with_classes
+from llp_spark.tables.file_output import renamable_path, write_files
+from llp_spark.tables.files import spark_errors
+from llp_spark.tables.locations import Location
+from llp_spark.tables.names import quoted
+from llp_spark.tables.sources import Source
+
+_FORMATS = {".csv": "csv", ".csv.gz": "csv", ".parquet": "parquet"}
+_MISLEADING = re.compile(r"\.(tsv|txt|json|jsonl|xlsx?|html|orc|avro|gz|zip)$", re.IGNORECASE)
+
+
+class Destination:
+    """A path that ends in .csv, .csv.gz or .parquet is that format; any other path or name is a Delta table.
+
+    inputs: the job's sources, models and other locations, none of which may be written over. None is skipped.
+    """
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        location: Location,
+        overwrite: bool = False,
+        replace_where: str | None = None,
+        inputs: Iterable[Location | Source | None] = (),
+    ) -> None:
+        self.spark, self.location = spark, os.fspath(location)
+        self.overwrite, self.replace_where = overwrite, replace_where
+        self.path = locations.full_path(location)
+        self.format = next((kind for end, kind in _FORMATS.items() if self.path.lower().endswith(end)), "delta")
+        self._check_request()
+        with spark_errors(f"Cannot write {self.location}"):
+            self.is_table = locations.is_table(spark, self.location)
+            self._check_is_no_input(inputs)
+            self._target = None if self.format == "delta" else renamable_path(spark, self.path)
+            self.exists = self._find_table() if self.is_table else self._find_files()
+            if self.format == "delta":
+                locations.require_delta(spark, self.path)
+        if self.exists and not overwrite and replace_where is None:
+            period = ", or --replace-where to replace one period of it" if self.format == "delta" else ""
+            raise InputError(f"{self.location} already exists. Add --overwrite to replace it{period}.")
+        if replace_where is not None and self.exists:
+            self._check_condition(self._current())
+
+    def check(self, frame: DataFrame, metadata: Mapping[str, Any] | None = None) -> DataFrame:
+        """Refuse a result that cannot be written, from its schema alone; return it as it will be written."""
+        counts = Counter(name.lower() for name in frame.columns)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise InputError(f"The result would have {quote_some(repeated)} twice. Rename that column in the data.")
+        if self.format == "delta":
+            frame = with_classes(frame, (metadata or {}).get("classes"))
+            current = self._current() if self.exists else None
+            check_delta_names(frame.schema, current.schema if current else None)
+            if self.replace_where is not None:
+                self._check_condition(frame)
+                if current:
+                    frame = fit_to_table(frame, current.schema, self.location)
+        empty = [field.name for field in frame.schema if field.dataType.typeName() == "void"]
+        return frame.withColumns({name: F.lit(None).cast("string") for name in empty}) if empty else frame
+
+    def write(self, frame: DataFrame, small: bool = False, metadata: Mapping[str, Any] | None = None) -> None:
+        """`metadata` goes into the Delta commit. If it has "classes", rows of other classes cannot be added later."""
+        with spark_errors(f"Cannot write {self.location}"):
+            frame = self.check(frame, metadata)
+            frame = frame.coalesce(1) if small else frame
+            if self.format == "delta":
+                self._commit(frame, metadata)
+            else:
+                write_files(frame, self.path, self._target)
+
+    def _commit(self, frame: DataFrame, metadata: Mapping[str, Any] | None) -> None:
+        writer = frame.write.format("delta")
+        if metadata:
+            writer = writer.option("userMetadata", json.dumps(metadata, default=str))
+        if self.replace_where is not None:
+            writer = writer.mode("overwrite").option("replaceWhere", self.replace_where)
+        elif self.overwrite:
+            writer = writer.mode("overwrite").option("partitionOverwriteMode", "static")
+            if self.exists and not same_columns(self._current().schema, frame.schema):
+                writer = writer.option("overwriteSchema", True)
+        try:
+            writer.saveAsTable(self.location) if self.is_table else writer.save(self.path)
+        except AnalysisException as error:
+            if "DELTA_REPLACE_WHERE_MISMATCH" not in str(error):
+                raise
+            raise InputError(
+                f'Some rows for {self.location} do not meet --replace-where "{self.replace_where}", so a rerun would '
+                "double them. Nothing was written. Pick the same rows with --where."
+            ) from None
+
+    def _current(self) -> DataFrame:
+        reader = self.spark.read
+        return reader.table(self.location) if self.is_table else reader.format("delta").load(self.path)
+
+    def _check_request(self) -> None:
+        if self.overwrite and self.replace_where is not None:
+            raise InputError("--overwrite replaces the whole output, and --replace-where a part. Give one of them.")
+        if self.replace_where is not None and self.format != "delta":
+            raise InputError(f"--replace-where needs a Delta table, and {self.location} is {self.format}.")
+        if self.replace_where is not None and not self.replace_where.strip():
+            raise InputError("--replace-where is empty. Give a condition, such as \"day = '2026-03-01'\".")
+        if self.format == "delta" and (suffix := _MISLEADING.search(self.path)):
+            raise InputError(
+                f"Cannot write {self.location} as {suffix[0]}. End its name in .csv or .parquet, or leave the ending "
+                "off for a Delta table."
+            )
+
+    def _check_condition(self, frame: DataFrame) -> None:
+        with spark_errors(f'Cannot apply --replace-where "{self.replace_where}" to {self.location}'):
+            _ = frame.where(str(self.replace_where)).schema
+
+    def _check_is_no_input(self, inputs: Iterable[Location | Source | None]) -> None:
+        own = self._places(self.location)
+        for given in filter(None, inputs):
+            name = given.location if isinstance(given, Source) else os.fspath(given)
+            theirs = self._places(name)
+            if any(_holds(ours, other) or _holds(other, ours) for ours in own for other in theirs):
+                raise InputError(
+                    f"The output {self.location} is, holds or lies in the input {name}, which a rerun would need "
+                    "unchanged. Write somewhere else."
+                )
+
+    def _places(self, location: str) -> list[str]:
+        """A table's name and its storage; for a view, the files that it reads."""
+        if not locations.is_table(self.spark, location):
+            return [_canonical(locations.full_path(location))]
+        if not self.spark.catalog.tableExists(location):
+            return []
+        table = self.spark.catalog.getTable(location)
+        name = "table:" + ".".join(map(quoted, [table.catalog or "", *(table.namespace or []), table.name])).lower()
+        stored = [self._describe(location).get("Location")]
+        return [name, *map(_canonical, filter(None, stored) if stored[0] else self.spark.table(location).inputFiles())]
+
+    def _describe(self, table: str) -> dict[str, str]:
+        rows = [(row[0], row[1]) for row in self.spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()]
+        start = next((at for at, row in enumerate(rows) if row[0].startswith("# Detailed")), len(rows))
+        return dict(rows[start:])
+
+    def _find_table(self) -> bool:
+        if self.spark.catalog.tableExists(self.location):
+            if self._describe(self.location).get("Provider", "").lower() != "delta":
+                raise InputError(f"{self.location} exists, and is not a Delta table. Choose another name.")
+            return True
+        schema = re.sub(r"\.(\w+|`(?:[^`]|``)+`)$", "", self.location)
+        if not self.spark.catalog.databaseExists(schema):
+            raise InputError(
+                f"Cannot write the table {self.location}: there is no schema {schema}. Create it or, for a folder of "
+                f"that name, write ./{self.location}."
+            )
+        return False
+
+    def _find_files(self) -> bool:
+        spark, path = self.spark, self.path
+        is_delta = locations.is_delta(spark, path)
+        if self.format == "delta" and is_delta:
+            # A first write that was killed leaves a log with no commit.
+            return bool(locations.list_files(spark, locations.literal(f"{path}/_delta_log")))
+        files = locations.list_files(spark, locations.literal(path))
+        ours = re.compile(rf".*(/part-[^/]*\.{self.format}(\.gz)?|/{re.escape(os.path.basename(path))})")
+        foreign = [file for file in files if self.format == "delta" or not ours.fullmatch(file)]
+        if foreign or is_delta:
+            raise InputError(
+                f"{self.location} exists and is not a {self.format} table, so it is never replaced: it holds "
+                f"{quote_some(map(os.path.basename, foreign or ['_delta_log']), limit=3)}. Write somewhere else."
+            )
+        if self.format != "delta" and self._target is None and locations.exists(spark, path):
+            raise InputError(
+                f"{self.location} already exists, and on this storage only a Delta table can be replaced without a "
+                "moment when it is lost. Write a Delta table, or to a new path."
+            )
+        return bool(files)
+
+
+def _canonical(path: str) -> str:
+    local = locations.driver_path(path)
+    return os.path.realpath(local) if local else re.sub(r"^dbfs:/+", "/", path).rstrip("/")
+
+
+def _holds(outer: str, inner: str) -> bool:
+    return f"{inner}/".startswith(f"{outer.rstrip('/')}/") or fnmatchcase(inner, outer)
