@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, time
 
 import numpy as np
@@ -33,8 +34,9 @@ def tidy(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def column_of(values: Sequence[object]) -> pa.Array:
     """Python values as a column: typed if they are all numbers, and text otherwise."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {str} or kinds <= {float} or (kinds <= {int} and all(abs(v or 0) < 2**63 for v in values)):  # type: ignore[arg-type]
-        return tidy(pa.array(values))
+    if kinds <= {str} or kinds <= {int, float, np.int64, np.float64}:
+        with suppress(pa.ArrowInvalid, OverflowError):  # whole numbers too long for the type
+            return tidy(pa.array(values))
     return tidy(pa.array([text_of(value) for value in values], pa.string()))
 
 

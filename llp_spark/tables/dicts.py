@@ -1,4 +1,4 @@
-"""Proportions typed into Python as a dict, laid out as the table that they stand for."""
+"""Proportions held by their keys, in a dict or a pandas index, laid out as the table that they stand for."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,18 +14,30 @@ from llp_spark.tables.sheet import Sheet, make_sheet
 _SHAPES = "Give {bag: rate}, {bag: {class: value}} or {bag: [value, ...]}, the same way for every bag."
 
 
-def sheet_of_dict(
+def as_table(source: Any, bag_names: Sequence[str], layout: ProportionsLayout) -> tuple[Any, ProportionsLayout]:
+    """What `read_sheet` can read, and the layout with whatever the source's shape settles."""
+    if isinstance(source, Mapping):
+        return _sheet_of_dict(source, bag_names, layout)
+    if hasattr(source, "iloc") and list(source.index.names) == [None] * len(bag_names):
+        # Numbers in the index of a DataFrame are more likely row numbers than bags.
+        keyed = source.ndim == 1 or not (source.index.dtype.kind in "iu" or set(bag_names) & set(source.columns))
+        return source.rename_axis(bag_names) if keyed else source, layout
+    return source, layout
+
+
+def _sheet_of_dict(
     source: Mapping[Any, Any], bag_names: Sequence[str], layout: ProportionsLayout
 ) -> tuple[Sheet, ProportionsLayout]:
-    """The table, and the layout with whatever the dict's shape settles."""
+    values = [dict(value.items()) if hasattr(value, "iloc") else value for value in source.values()]
+    shapes = {_shape(value) for value in values}
+    if len(shapes) != 1:
+        raise InputError(f"The dict of proportions {'mixes shapes' if shapes else 'is empty'}. {_SHAPES}")
+    if all(name in source for name in bag_names) and _shape(values[0]) not in (None, -1):  # {column: [cell, ...]}
+        return make_sheet("the dict", list(map(str, source)), [column_of(list(cells)) for cells in values]), layout
     keys = [key if isinstance(key, tuple) else (key,) for key in source]
     for key in keys:
         if len(key) != len(bag_names):
             raise InputError(f"The dict's key {key} does not have one part for each bag column: {list(bag_names)}.")
-    values = list(source.values())
-    shapes = {_shape(value) for value in values}
-    if len(shapes) != 1:
-        raise InputError(f"The dict of proportions {'mixes shapes' if shapes else 'is empty'}. {_SHAPES}")
 
     columns: dict[str, Sequence[object]]
     if isinstance(values[0], Mapping):

@@ -58,7 +58,7 @@ def parse_workbook(content: bytes, source: str, expected: Sequence[str], tab: st
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         if tab and tab not in book.sheet_names:
             raise InputError(f'{source} has no sheet "{tab}". Its sheets are {quote_some(book.sheet_names)}.')
-        tabs = {name: _rows_of(book.get_sheet_by_name(name), source) for name in ([tab] if tab else book.sheet_names)}
+        tabs = {name: _rows_of(book, name, source) for name in ([tab] if tab else book.sheet_names)}
     except python_calamine.CalamineError as error:
         raise InputError(f"Cannot read {source} as a workbook: {error}. Save it again, or as CSV.") from None
     tops = {
@@ -77,7 +77,8 @@ def parse_workbook(content: bytes, source: str, expected: Sequence[str], tab: st
     return Grid(names, columns, start + 2 + np.arange(len(body)))
 
 
-def _rows_of(tab: Any, source: str) -> list[list]:
+def _rows_of(book: Any, name: str, source: str) -> list[list]:
+    tab = book.get_sheet_by_name(name, load_merged_cells=False)
     if tab.end is None:
         return []
     _check_width(tab.end[1] + 1, source)
@@ -155,6 +156,6 @@ def _parse_body(
             f"{lines[overlong]}). The file must be one table under one header, with quotes round any cell "
             f"that holds {separator!r}."
         )
-    if f'{separator} "'.encode() in body:  # Arrow takes a quote after a space as text
-        columns = [pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1") for column in columns]
+    if f'{separator} "'.encode() in body or b'="' in body:  # a quote after a space; ="007", which keeps zeros in Excel
+        columns = [pc.replace_substring_regex(column, r'^(?: +|=)"(.*)" *$', r"\1") for column in columns]
     return [tidy(column) for column in columns], lines

@@ -6,40 +6,73 @@ from llp_spark.tables.layout import COUNTS, PERCENTAGES
 
 SHARES = "shares"  # fractions or percentages
 LABEL_NAMES = ("label", "class")
-VALUE_NAMES = ("count", "proportion")
-TOTAL_CELL = r"\W*(grand |sub[ -]?|overall )?totals?([ _](votes?|ballots|count|all))?([ _]cast)?\W*"
+TOTAL_ROW = r"\W*(grand |sub[ -]?|overall )?totals?([ _](votes?|ballots|count|all))?([ _]cast)?\W*"
+TOTAL_CLASS = rf"{TOTAL_ROW}|(?-i:All)|(ins)?gesamt|summe|totaa?le?"  # pandas calls its margins "All"
 
 _PERCENT_WORDS = {"%", "pct", "percent", "percentage", "percentages", "perc"}
 _SHARE_WORDS = {"proportion", "proportions", "share", "fraction", "frac", "rate", "ratio", "prop", "ctr", "cvr"}
-_COUNT_WORDS = {"count", "counts", "n", "num", "number", "votes", "conversions", "positives", "clicks", "cases"}
+_EVENT_WORDS = {"conversions", "positives", "clicks", "cases", "deaths", "successes", "purchases", "buyers", "installs"}
+_EVENT_WORDS |= {"signups", "defaults", "sum"}
+_OPPOSITE_WORDS = {"no", "non", "not", "none", "neg", "negative", "negatives", "failures", "controls", "other", "rest"}
+_COUNT_WORDS = {"count", "counts", "n", "num", "number", "votes"} | _EVENT_WORDS
 _SIZE_NAMES = {"n", "size", "rows", "n rows", "bag size", "population", "impressions", "trials", "denominator"}
+_CROWD_WORDS = {"total", "all", "sum", "count", "registered", "eligible", "electorate", "voters", "ballots", "turnout"}
+_CROWD_WORDS |= {"users", "customers", "visitors", "visits", "sessions", "views", "clicks", "sent", "mailed"}
+_CROWD_WORDS |= {"messages", "emails", "respondents", "patients", "tested", "attempts"}
 _STRAY_WORDS = {"id", "fips", "geoid", "code", "zip", "index", "idx", "year", "rank", "diff", "difference", "margin"}
 _STRAY_WORDS |= {"number", "nr", "key", "district", "ward", "precinct", "county", "tract", "week", "month"}
-_CROWD_WORDS = {"all", "sum", "registered", "eligible", "electorate", "voters", "ballots", "users", "customers"}
-_CROWD_WORDS |= {"visitors", "visits", "sessions", "views", "clicks", "sent", "mailed", "messages", "emails", "count"}
+_STRAY_WORDS |= {"lat", "lon", "latitude", "longitude", "area", "spend", "cost", "revenue"}
 _CONTEST_WORDS = {"office", "contest", "race", "election", "question", "measure", "metric", "variable", "topic"}
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return re.findall(r"[^\W_]+|[%‰]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _has(name: str, words: set[str]) -> bool:
+    return not words.isdisjoint(_words(name))
 
 
 def units_named(name: str) -> str | None:
     """Percentages, shares of either kind, counts, or None where the name does not say."""
-    words = _words(name)
-    for units, known in ((PERCENTAGES, _PERCENT_WORDS), (SHARES, _SHARE_WORDS), (COUNTS, _COUNT_WORDS)):
-        if known.intersection(words):
-            return units
-    return None
+    kinds = ((PERCENTAGES, _PERCENT_WORDS), (SHARES, _SHARE_WORDS), (COUNTS, _COUNT_WORDS))
+    return next((units for units, words in kinds if _has(name, words)), None)
+
+
+def names_shares(name: str) -> bool:
+    return units_named(name) in (SHARES, PERCENTAGES)
+
+
+def is_per_thousands(name: str) -> bool:
+    """Whether the name gives a unit that we do not read, as in "cases per 100k"."""
+    return re.search(r"\bper ?(\d+ ?(k|m|000)|mille|million|thousand)|‰|\bbps\b", " ".join(_words(name))) is not None
 
 
 def is_plain_total(name: str) -> bool:
-    return re.fullmatch(TOTAL_CELL, name, re.IGNORECASE) is not None
+    return re.fullmatch(TOTAL_CLASS, name, re.IGNORECASE) is not None
 
 
 def is_total(name: str) -> bool:
-    words = _words(name)
-    return is_plain_total(name) or "total" in words or " ".join(words) in _SIZE_NAMES
+    """Whether the name means a whole bag, as "total_voters" and "impressions" do, and "total_conversions" does not."""
+    sized = " ".join(_words(name)) in _SIZE_NAMES
+    return is_plain_total(name) or sized or (_has(name, {"total"}) and not is_event(name))
+
+
+def is_event(name: str) -> bool:
+    """Whether the name means positives alone, such as "conversions"."""
+    return _has(name, _EVENT_WORDS) and not is_opposite(name)
+
+
+def is_opposite(name: str) -> bool:
+    return _has(name, _OPPOSITE_WORDS)
+
+
+def is_crowd(name: str, others: list[str]) -> bool:
+    """Whether a name such as "visitors" could mean the whole bag; not beside "non_visitors"."""
+    crowd = _CROWD_WORDS.intersection(_words(name))
+    if is_opposite(name) or not (crowd or is_total(name)):
+        return False
+    return not any(_has(other, crowd) or f"non{name}".casefold() == other.casefold() for other in others)
 
 
 def is_index(name: str) -> bool:
@@ -48,20 +81,12 @@ def is_index(name: str) -> bool:
 
 
 def is_stray(name: str) -> bool:
-    return not name or bool(_STRAY_WORDS.intersection(_words(name)[-1:]))
-
-
-def may_be_everyone(name: str, others: list[str]) -> bool:
-    """Whether a column such as "visitors" could count the whole bag; not beside "non_visitors"."""
-    words = _words(name)
-    return bool(_CROWD_WORDS.intersection(words)) and not any(
-        set(words) & set(_words(other)) or name.casefold() in other.casefold() for other in others
-    )
+    return not _STRAY_WORDS.isdisjoint(_words(name)[-1:])
 
 
 def is_contest(name: str) -> bool:
-    return bool(_CONTEST_WORDS.intersection(_words(name)))
+    return _has(name, _CONTEST_WORDS)
 
 
 def is_party(name: str) -> bool:
-    return "party" in _words(name)
+    return _has(name, {"party"})

@@ -73,5 +73,10 @@ class ProportionsLayout:
         return bool(self.rest_label) or self.ignore_rest
 
     @property
+    def withholds_counts(self) -> bool:
+        """Whether a suppressed count is unknown. An exact count under one is zero."""
+        return self.suppressed_below > (0 if self.noise_scale else 1)
+
+    @property
     def imperfect(self) -> bool:
         return bool(self.noise_scale or self.suppressed_below)

@@ -21,6 +21,7 @@ _SPELLINGS = {
     ",": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[+-]?\d+)?",
 }
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_DOTTED_DATE = r"\d\d?\.\d\d?\.\d{2,4}"
 _LARGEST = 1e18
 
 
@@ -38,10 +39,11 @@ def holds_numbers(sheet: Sheet, column: int) -> bool:
     if not pa.types.is_string(cells.type) or not len(cells):
         return len(cells) > 0 and _is_numeric(cells.type)
     number = r"[^\pL\d]{0,4}\d[\d.,'’\pZ]*(?:e[+-]?\d+)?[^\pL\d]{0,4}"
-    if matches(cells[:100], number).any():
-        return True
-    distinct = cells.unique()
-    return bool(matches(distinct, number).any() or matches(distinct, _BOUND).any() or matches(distinct, r"\*+").all())
+
+    def any_number(text: pa.Array) -> bool:
+        return bool((matches(text, f"{number}|{_BOUND}") & ~matches(text, _DOTTED_DATE)).any())
+
+    return any_number(cells[:100]) or any_number(cells.unique()) or bool(matches(cells, r"\*+").all())
 
 
 def read_numbers(sheet: Sheet, columns: Mapping[int, str | None], layout: ProportionsLayout) -> list[Numbers]:
@@ -124,7 +126,7 @@ class _Spelt:
         if not others.any():
             return
         marks = others.copy()
-        marks[others] = matches(text.filter(others), f"{_BOUND}|{_NO_NUMBER}")
+        marks[others] = matches(text.filter(others), f"{_BOUND}|{_NO_NUMBER}") & ~self.percent[others]
         if (others & ~marks).any():
             raise InputError(
                 f"{self.describe(others & ~marks)} is not a number. Correct it or, if this is no column of "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,14 @@ from pyspark.sql.types import DataType, StructField
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.proportions.totals import Totals
-from llp_spark.tables.dicts import sheet_of_dict
+from llp_spark.tables.dicts import as_table
 from llp_spark.tables.keys import locate, session_zone, show_key
 from llp_spark.tables.layout import COUNTS, ProportionsLayout, option
-from llp_spark.tables.roles import Roles, assign_roles
-from llp_spark.tables.shares import check_sums, compute_shares, has_rest_class
+from llp_spark.tables.roles import assign_roles
+from llp_spark.tables.shares import check_empty_cells, check_sums, compute_shares, has_rest_class
 from llp_spark.tables.sheet import read_sheet
-from llp_spark.tables.tabulation import Tabulation, sort_classes, tabulate
+from llp_spark.tables.strays import exposed_by_rows
+from llp_spark.tables.tabulation import NAME_THE_CLASSES, Tabulation, sort_classes, tabulate
 from llp_spark.tables.units import infer_units, settle_with_rows
 
 if TYPE_CHECKING:
@@ -43,8 +44,7 @@ def read_proportions(
             f"The data's bag key has {len(bag_fields)} columns, but {option('proportions-bag-col')} names "
             f"{len(bag_names)}. Name one for each, in the same order."
         )
-    if isinstance(source, Mapping):
-        source, layout = sheet_of_dict(source, bag_names, layout)
+    source, layout = as_table(source, bag_names, layout)
     named = [*bag_names, layout.label_col, layout.count_col, layout.total_col, *(layout.class_cols or ())]
     sheet = read_sheet(spark, source, [name for name in named if name], where=layout.where, encoding=layout.encoding)
     roles = assign_roles(sheet, bag_names, layout)
@@ -52,9 +52,11 @@ def read_proportions(
     table = tabulate(sheet, roles, bag_fields, session_zone(spark, types), layout)
     columns = _class_of_each_column(table, layout)
     units = infer_units(table, layout)
+    if table.doubt and units not in (COUNTS, None):
+        raise table.stray_error(table.doubt)
     if units:
         check_sums(table, units, layout)
-    notes = (*_notes_on_columns(table, roles, layout), *_notes_on_total_rows(table, units, layout))
+    notes = (*_notes_on_columns(table, layout), *_notes_on_total_rows(table, units, layout))
     return ReportedProportions(sort_classes(columns), table, columns, units, types, layout, notes)
 
 
@@ -80,6 +82,7 @@ class ReportedProportions:
             units = settle_with_rows(table, bags, rows)
             check_sums(table, units, layout)
         self._check_classes_against_rows(units, bags, rows)
+        notes = [*self._notes, *check_empty_cells(table, units, layout, bags, rows)]
         found = compute_shares(table, units, layout, bags, rows.astype(float))
 
         shares = np.zeros((len(keys), len(self.classes)))
@@ -95,7 +98,6 @@ class ReportedProportions:
         if blank.all():
             raise InputError(f"Every bag that has rows has only zeros in {table.sheet.source}. Check its columns.")
 
-        notes = list(self._notes)
         if respelt:
             notes.append(f'{respelt:,} bags were matched under another spelling, as "007" is to 7.')
         if blank.any():
@@ -136,26 +138,26 @@ class ReportedProportions:
             raise InputError(
                 f"{missing.sum():,} of the data's {len(keys):,} bags have rows but no proportions in "
                 f"{table.sheet.source}: {_show(keys, missing)}.{hint} Add them, filter their rows out with --where or, "
-                f"if small counts are withheld, give {option('suppressed-below')}."
+                f"if small counts are withheld, give {option('suppressed-below')}: 1 if only zeros are."
             )
         return bags, respelt
 
     def _check_classes_against_rows(self, units: str, bags: np.ndarray, rows: np.ndarray) -> None:
-        """Refuse a column that the rows expose as no class: it alone, or all the others, add up to them exactly."""
-        table = self._table
-        if units != COUNTS or len(table.names) == 1 or self._layout.class_cols or len(bags) < 2 or (bags < 0).any():
+        """The rows lift a doubt about the classes, or expose a column that was given the wrong role."""
+        table, layout = self._table, self._layout
+        counts, total, rows = table.values[bags[bags >= 0]], table.total[bags[bags >= 0]], rows[bags >= 0]
+        sums = np.nansum(counts, axis=1)
+        if table.doubt and not ((sums == rows) | (sums == total) | (sums == 0)).all():
+            raise table.stray_error(table.doubt)
+        if units != COUNTS or layout.class_cols or layout.total_col:
             return
-        values = table.values[bags]
-        excess = values.sum(axis=1) - rows
-        if not (excess > 0).any():
-            return
-        for size, problem in ((rows, "equals the rows"), (excess, "is left over once the others add up to the rows")):
-            for at in np.flatnonzero((values == size[:, None]).all(axis=0))[:1]:
-                raise InputError(
-                    f'In every bag of {table.sheet.source}, "{table.names[at]}" {problem} of the data, so it is no '
-                    f"class. Remove it, or name the classes with {option('class-cols')} and any total with "
-                    f"{option('total-col')}."
-                )
+        if table.roles.total is not None and sums.any() and (sums + total == rows).all():
+            raise InputError(
+                f'"{table.sheet.names[table.roles.total]}" in {table.sheet.source} is named like a total, but adds up '
+                f"to the rows of the data with the other columns, like a class. {NAME_THE_CLASSES}"
+            )
+        if len(table.names) > 1 and (reason := exposed_by_rows(table.names, counts, rows)):
+            raise table.stray_error(reason)
 
 
 def _show(keys: pa.Array, picked: np.ndarray) -> str:
@@ -176,8 +178,8 @@ def _class_of_each_column(table: Tabulation, layout: ProportionsLayout) -> tuple
     return columns
 
 
-def _notes_on_columns(table: Tabulation, roles: Roles, layout: ProportionsLayout) -> list[str]:
-    names, notes = table.sheet.names, []
+def _notes_on_columns(table: Tabulation, layout: ProportionsLayout) -> list[str]:
+    names, roles, notes = table.sheet.names, table.roles, []
     if roles.total is not None and not layout.total_col:
         notes.append(f'The column "{names[roles.total]}" was read as each bag\'s total.')
     left_out = [names[at] for at in roles.others if names[at]]

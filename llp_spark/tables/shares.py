@@ -32,21 +32,7 @@ def has_rest_class(table: Tabulation, layout: ProportionsLayout) -> bool:
 def check_sums(table: Tabulation, units: str, layout: ProportionsLayout) -> None:
     """Refuse bags whose values do not add up, as far as that shows without the data."""
     empty, sums = np.isnan(table.values), np.nansum(table.values, axis=1)
-    if units == COUNTS:
-        whole, slack = table.total, _slack(table.values, layout)
-    else:
-        whole = np.full(len(sums), WHOLE[units])
-        slack = WHOLE[units] * (rounding_allowance(table.values / WHOLE[units]) if len(table.names) > 1 else 1e-6)
-        slack = np.inf if layout.noise_scale else slack
-    # A pivot table leaves its zeros empty; that is safe to assume only where the other cells make up the whole.
-    gaps = empty.any(axis=1) & ~empty.all(axis=1) & ~(np.abs(sums - whole) <= slack)
-    if gaps.any() and not layout.suppressed_below:
-        bags = np.flatnonzero(gaps)
-        raise table.error(
-            bags,
-            f'has no number for "{table.names[np.argmax(empty[bags[0]])]}"',
-            f"Write 0 if it is none or, if small counts are withheld, give {option('suppressed-below')}.",
-        )
+    whole, slack = _whole(table, units, layout)
 
     def refuse(bags: np.ndarray, remedy: str) -> None:
         if bags.any():
@@ -60,8 +46,33 @@ def check_sums(table: Tabulation, units: str, layout: ProportionsLayout) -> None
         withheld = empty.sum(axis=1) * (layout.suppressed_below if units == COUNTS else 0)
         short = (sums + withheld < whole - slack) & ~empty.all(axis=1)
         if units != COUNTS:
-            short &= (sums != 0) & ~empty.any(axis=1)
+            short &= sums != 0
+        if units != COUNTS or not layout.suppressed_below:
+            short &= ~empty.any(axis=1)
         refuse(short, _REST_REMEDY + ("" if layout.units or units == COUNTS else " For counts, give --units counts."))
+
+
+def check_empty_cells(
+    table: Tabulation, units: str, layout: ProportionsLayout, bags: np.ndarray, rows: np.ndarray
+) -> list[str]:
+    """Refuse empty cells of `bags` that may not be zeros. Returns a note if only the table's form says they are."""
+    if layout.suppressed_below or not np.isnan(table.values).any():
+        return []
+    empty, sums = np.isnan(table.values[bags]), np.nansum(table.values[bags], axis=1)
+    whole, slack = _whole(table, units, layout)
+    stated = ~np.isnan(whole[bags])
+    gaps = empty.any(axis=1) & ~(np.abs(sums - np.where(stated, whole[bags], rows)) <= slack)
+    if not gaps.any():
+        return []
+    # A pivot leaves its zeros null. Its counts miss the rows only if a remainder is left, or the rows are a sample.
+    is_pivot = table.sheet.separator is None and not (table.values == 0).any()
+    if is_pivot and (layout.explains_rest or (~stated & (sums > rows))[gaps].all()):
+        return [f"{table.sheet.source} has no zeros, so its empty cells were read as zero, as in a pivot table."]
+    raise table.error(
+        bags[gaps],
+        f'has no number for "{table.names[np.argmax(empty[np.argmax(gaps)])]}"',
+        f"Write 0 if it is none or, if small counts are withheld, give {option('suppressed-below')}.",
+    )
 
 
 def compute_shares(
@@ -70,7 +81,7 @@ def compute_shares(
     """The shares of the table's `bags`, of which we hold `rows`. A bag of -1 is absent, and so suppressed."""
     values = np.where(bags[:, None] < 0, np.nan, table.values[bags])
     total = np.where(bags < 0, np.nan, table.total[bags])
-    suppressed = np.isnan(values) & bool(layout.suppressed_below)
+    suppressed = np.isnan(values) & layout.withholds_counts
     values = np.nan_to_num(values)
     if units == COUNTS:
         counts = values
@@ -97,6 +108,14 @@ def compute_shares(
     if units != COUNTS and not has_rest_class(table, layout):
         population = np.where(layout.ignore_rest & ~np.isnan(total), population, np.where(np.isnan(total), rows, total))
     return Shares(shares, np.where(population > 0, population, rows), suppressed)
+
+
+def _whole(table: Tabulation, units: str, layout: ProportionsLayout) -> tuple[np.ndarray, float]:
+    """What each bag's values should add up to, NaN where the table does not say; and by how much they may miss it."""
+    if units == COUNTS:
+        return table.total, _slack(table.values, layout)
+    slack = WHOLE[units] * (rounding_allowance(table.values / WHOLE[units]) if len(table.names) > 1 else 1e-6)
+    return np.full(len(table.total), WHOLE[units]), np.inf if layout.noise_scale else slack
 
 
 def _slack(values: np.ndarray, layout: ProportionsLayout) -> float:

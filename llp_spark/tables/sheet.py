@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.tables.cells import as_text, column_of, first_rows, fold, group_codes, is_empty, matches, tidy
+from llp_spark.tables.cells import as_text, column_of, first_rows, fold, group_codes, is_empty, matches, text_of, tidy
 from llp_spark.tables.files import SeveralFilesError, is_local_file, read_bytes, read_text, spark_errors
 from llp_spark.tables.grids import parse_delimited, parse_workbook
 
@@ -184,7 +184,9 @@ def _from_pandas(frame: Any) -> Sheet:
             columns.append(tidy(pa.chunked_array(pa.array(series, from_pandas=True))))
         except (pa.ArrowException, OverflowError):  # cells of several types
             columns.append(column_of(series.astype(object).where(series.notna(), None).tolist()))
-    return make_sheet("the DataFrame", [str(name).strip() for name in frame.columns], columns)
+    levels = [name if isinstance(name, tuple) else (name,) for name in frame.columns]
+    names = [" ".join(text_of(level) or "" for level in name).strip() for name in levels]
+    return make_sheet("the DataFrame", names, columns)
 
 
 def _rows_where(spark: SparkSession | None, sheet: Sheet, where: str) -> np.ndarray:

@@ -7,18 +7,21 @@ from datetime import tzinfo
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql.types import StructField
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.tables import headings
 from llp_spark.tables.cells import encode, first_rows, group_codes, is_empty, matches
+from llp_spark.tables.contests import check_no_repeats, check_one_contest
 from llp_spark.tables.keys import join_parts, key_part, show_key
 from llp_spark.tables.layout import COUNTS, PERCENTAGES, ProportionsLayout, option
 from llp_spark.tables.numbers import Numbers, describe_cell, read_numbers
-from llp_spark.tables.roles import Roles, check_classes, check_one_contest, explain_repeats, sum_of_others
+from llp_spark.tables.remarks import ends_in_sums, percent_rows, total_rows, without_remarks
+from llp_spark.tables.roles import Roles
 from llp_spark.tables.sheet import Sheet
+from llp_spark.tables.strays import doubt_columns, doubt_labels
 
+NAME_THE_CLASSES = f"Name the class columns with {option('class-cols')}, and any total with {option('total-col')}."
 MAX_CELLS = 100_000_000  # bags × classes
 
 
@@ -33,22 +36,38 @@ class Tabulation:
     said_units: what the user, the percent signs or the column names say that the values are.
     signed: whether they carry percent signs.
     grand_totals: Total rows × names.
+    doubt: why not all of `names` may be classes.
     """
 
     keys: pa.Array
     names: tuple[str, ...]
     values: np.ndarray
     total: np.ndarray
-    long: bool
     said_units: str | None
     signed: bool
     grand_totals: np.ndarray
+    doubt: str | None
     sheet: Sheet
+    roles: Roles
     first_row: np.ndarray
+
+    @property
+    def long(self) -> bool:
+        return self.roles.label is not None
+
+    def stray_error(self, reason: str) -> InputError:
+        if self.long:
+            return InputError(
+                f"Not every label in {self.sheet.source} is a class: {reason}. Leave out those that are not with "
+                f"{option('proportions-where')}, or give the table in wide form and name its classes."
+            )
+        return InputError(
+            f"Not every column of numbers in {self.sheet.source} is a class: {reason}. {NAME_THE_CLASSES}"
+        )
 
     def error(self, bags: np.ndarray, problem: str, remedy: str) -> InputError:
         """An error about the first of `bags` that counts the rest."""
-        more = f", and {len(bags) - 1:,} more bags are like it" if len(bags) > 1 else ""
+        more = f", the first of {len(bags):,} such bags" if len(bags) > 1 else ""
         key, place = show_key(self.keys[int(bags[0])].as_py()), self.sheet.place(self.first_row[bags[0]])
         return InputError(f'Bag "{key}" {problem} ({place}){more}. {remedy}')
 
@@ -62,71 +81,67 @@ def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
 def tabulate(
     sheet: Sheet, roles: Roles, fields: Sequence[StructField], zone: tzinfo, layout: ProportionsLayout
 ) -> Tabulation:
-    sheet = _without_remarks(sheet, roles)
+    sheet = without_remarks(sheet, roles)
+    summary = total_rows(sheet, roles)
+    kept = ~percent_rows(sheet, roles, summary)  # only totals of counts can be checked against their parts
+    sheet, summary = sheet.filter(kept), summary[kept]
     said = layout.units or _units_named([sheet.names[at] for at in roles.values])
-    numbers = read_numbers(sheet, {at: COUNTS if at == roles.total else said for at in roles.numbers}, layout)
-    reported, total = numbers[: len(roles.values)], np.full(len(sheet), np.nan)
-    if roles.total is not None:
-        total = numbers[-1].values
-    values = np.column_stack([column.values for column in reported])
-    summary = _total_rows(sheet, roles)
-    summary_sheet, summary_values = sheet.filter(summary), values[summary]
-    sheet, values, total = sheet.filter(~summary), values[~summary], total[~summary]
+    columns = read_numbers(sheet, {at: COUNTS if at == roles.total else said for at in roles.numbers}, layout)
+    reported = columns[: len(roles.values)]
+    numbers = np.column_stack([column.values for column in columns])
+    summary[-1:] |= ends_in_sums(sheet, roles, numbers)
+    summary_sheet, grand_totals = sheet.filter(summary), numbers[summary, : len(reported)]
+    sheet, numbers = sheet.filter(~summary), numbers[~summary]
     _check_filled(sheet, roles)
+    values = numbers[:, : len(reported)]
+    total = np.full(len(sheet), np.nan) if roles.total is None else numbers[:, -1]
 
     parts = [
         key_part(sheet.columns[at], field, zone, sheet.place) for at, field in zip(roles.keys, fields, strict=True)
     ]
     keys, bags = encode(join_parts(parts))
     if roles.label is None:
+        check_no_repeats(sheet, roles, keys, bags, bags)
         names = [sheet.names[at] for at in roles.values]
-        _check_no_repeats(sheet, roles, keys, bags, bags)
-        if not layout.class_cols and not layout.count_col:
-            check_classes(sheet.source, names, values, [column.percent for column in reported])
-    _check_signs(sheet, roles, np.column_stack([values, total]), layout)
-    if roles.label is not None:
+        named = layout.class_cols or layout.count_col
+        doubt = None if named else doubt_columns(names, values, [column.percent for column in reported])
+    else:
         names, values, total = _pivot(sheet, roles, keys, bags, values[:, 0], total, layout)
-        summary_values = _pivot_summary(summary_sheet.text(roles.label), summary_values[:, 0], names)
-    signed = _has_percent_signs(sheet, roles, reported, layout)
-    return Tabulation(
+        grand_totals = _pivot_summary(summary_sheet.text(roles.label), grand_totals[:, 0], names)
+        doubt = doubt_labels(names, values)
+    signed = any(column.percent for column in reported)
+    table = Tabulation(
         keys=keys,
-        names=tuple(names),
+        names=_plain_names(names),
         values=values,
         total=total,
-        long=roles.label is not None,
         said_units=PERCENTAGES if signed else said,
         signed=signed,
-        grand_totals=summary_values,
+        grand_totals=grand_totals,
+        doubt=doubt,
         sheet=sheet,
+        roles=roles,
         first_row=first_rows(bags),
+    )
+    if doubt and (signed or not _may_add_up(values, total)):
+        raise table.stray_error(doubt)
+    _check_signs(sheet, roles, numbers, layout)
+    _check_percent_signs(sheet, roles, reported, layout)
+    return table
+
+
+def _may_add_up(values: np.ndarray, total: np.ndarray) -> bool:
+    """Whether these are counts that make up any stated total, so that the data's rows may yet lift a doubt."""
+    known = np.nan_to_num(values)
+    return bool(
+        (known % 1 == 0).all() and (known >= 0).all() and (np.isnan(total) | (known.sum(axis=1) == total)).all()
     )
 
 
-def _without_remarks(sheet: Sheet, roles: Roles) -> Sheet:
-    """Drop footnotes and section titles, which fill one cell, and the header where a later page repeats it."""
-    filled = sum((~is_empty(column)).astype(int) for column in sheet.columns)
-    valueless = np.all([is_empty(sheet.columns[at]) for at in roles.numbers], axis=0)
-    keep = ~(valueless & (filled == 1))
-    header = [at for at in (*roles.keys, *roles.values) if sheet.names[at]]
-    if all(pa.types.is_string(sheet.columns[at].type) for at in header):
-        keep &= ~np.all([pc.equal(sheet.columns[at], sheet.names[at]).fill_null(False) for at in header], axis=0)
-    return sheet.filter(keep)
-
-
-def _total_rows(sheet: Sheet, roles: Roles) -> np.ndarray:
-    """The rows whose key says Total; or that have no key, and say it in another column."""
-
-    def says_total(columns: Iterable[int]) -> np.ndarray:
-        found = np.zeros(len(sheet), bool)
-        for at in columns:
-            if pa.types.is_string(sheet.columns[at].type):
-                found |= matches(sheet.columns[at], headings.TOTAL_CELL)
-        return found
-
-    keyless = np.any([is_empty(sheet.columns[at]) for at in roles.keys], axis=0)
-    if keyless.any():
-        keyless &= says_total(range(len(sheet.names)))
-    return says_total(roles.keys) | keyless
+def _plain_names(names: list[str]) -> tuple[str, ...]:
+    """Classes 0.0 and 1.0 are 0 and 1, as they are where the table keeps its types."""
+    whole = all(re.fullmatch(r"-?[0-9]+\.0", name) for name in names)
+    return tuple(name.removesuffix(".0") if whole else name for name in names)
 
 
 def _check_filled(sheet: Sheet, roles: Roles) -> None:
@@ -147,16 +162,6 @@ def _check_signs(sheet: Sheet, roles: Roles, values: np.ndarray, layout: Proport
         )
 
 
-def _check_no_repeats(sheet: Sheet, roles: Roles, keys: pa.Array, bags: np.ndarray, cells: np.ndarray) -> None:
-    if cells.max() + 1 < len(cells):
-        row = int(np.argmax(cells != np.arange(len(cells))))
-        what = "twice" if roles.label is None else f'twice with the class "{sheet.columns[roles.label][row]}"'
-        raise InputError(
-            f'Bag "{show_key(keys[int(bags[row])].as_py())}" appears {what} ({sheet.place(cells[row])} and '
-            f"{sheet.lines[row]}). {explain_repeats(sheet, roles, cells)}"
-        )
-
-
 def _pivot(
     sheet: Sheet,
     roles: Roles,
@@ -169,11 +174,11 @@ def _pivot(
     """The class names, the bags × classes values and the bags' totals of a long table."""
     assert roles.label is not None
     distinct, labels = encode(sheet.text(roles.label))
-    is_total = matches(distinct, headings.TOTAL_CELL)
+    is_total = matches(distinct, headings.TOTAL_CLASS)
     part = ~is_total[labels]
     if not part.any():
         raise InputError(f'{sheet.source} has only totals in "{sheet.names[roles.label]}". Add a row for each class.')
-    _check_no_repeats(sheet, roles, keys, bags, group_codes([pa.array(bags), pa.array(labels)]))
+    check_no_repeats(sheet, roles, keys, bags, group_codes([pa.array(bags), pa.array(labels)]))
     if roles.others:
         check_one_contest(sheet.filter(part), roles, bags[part], layout.where)
     if len(keys) * len(distinct) > MAX_CELLS:
@@ -184,7 +189,7 @@ def _pivot(
     grid = np.full((len(keys), len(distinct)), np.nan if layout.suppressed_below else 0.0)
     grid[bags, labels] = values
     names, grid = distinct.filter(~is_total).to_pylist(), grid[:, ~is_total]
-    _check_labels(sheet.source, names, grid)
+    _check_spellings(sheet.source, names, grid)
 
     row_totals = np.where(part | ~np.isnan(row_totals), row_totals, values)
     total, known = np.full(len(keys), np.nan), ~np.isnan(row_totals)
@@ -197,17 +202,12 @@ def _pivot(
     return names, grid, total
 
 
-def _check_labels(source: str, names: list[str], grid: np.ndarray) -> None:
+def _check_spellings(source: str, names: list[str], grid: np.ndarray) -> None:
     spellings: dict[str, int] = {}
     for at, name in enumerate(names):
         earlier = spellings.setdefault(" ".join(name.casefold().split()), at)
         if earlier != at and not (grid[:, [earlier, at]] > 0).all(axis=1).any():
             raise InputError(f'"{names[earlier]}" and "{name}" in {source} look like one class. Spell it one way.')
-    if (whole := sum_of_others(grid)) is not None:
-        raise InputError(
-            f'The class "{names[whole]}" of {source} is the sum of the others in every bag. Call it "Total", or give '
-            "the table in wide form and name its classes."
-        )
 
 
 def _pivot_summary(labels: pa.Array, values: np.ndarray, names: list[str]) -> np.ndarray:
@@ -226,10 +226,10 @@ def _units_named(names: list[str]) -> str | None:
     return said.pop() if len(said) == 1 else None
 
 
-def _has_percent_signs(sheet: Sheet, roles: Roles, reported: Sequence[Numbers], layout: ProportionsLayout) -> bool:
+def _check_percent_signs(sheet: Sheet, roles: Roles, reported: Sequence[Numbers], layout: ProportionsLayout) -> None:
     signed = [sheet.names[at] for at, column in zip(roles.values, reported, strict=True) if column.percent]
     if not signed:
-        return False
+        return
     if layout.units not in (None, PERCENTAGES):
         raise InputError(
             f"{quote_some(signed)} in {sheet.source} has percent signs, so --units cannot be {layout.units}."
@@ -240,4 +240,3 @@ def _has_percent_signs(sheet: Sheet, roles: Roles, reported: Sequence[Numbers], 
                 f'{quote_some(signed)} in {sheet.source} has percent signs, but "{sheet.names[at]}" has none. '
                 f"Name classes of one unit with {option('class-cols')}, or give --units {PERCENTAGES}."
             )
-    return True

@@ -67,3 +67,13 @@ def test_counties(shared_data):
         totals = read(None, path, "combined_fips", class_cols=classes, rest_label="other").match(keys, rows)
         np.testing.assert_allclose(totals.shares, expected, atol=1e-9)
         np.testing.assert_allclose(totals.population, frame.total_votes)
+
+
+def test_a_filter_that_leaves_several_contests_is_refused(spark, shared_data):
+    where = "office IN ('President', 'Governor')"
+    with pytest.raises(InputError, match=r'several contests.*"office"'):
+        read(spark, shared_data / DELAWARE, "election_district", where=where, **LONG)
+    pooled = read(spark, shared_data / DELAWARE, "election_district", where=f"{where} and office is not null", **LONG)
+    assert (
+        len(pooled.classes) == pd.read_csv(shared_data / DELAWARE).query(where.replace("IN", "in")).candidate.nunique()
+    )

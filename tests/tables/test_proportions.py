@@ -2,34 +2,16 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pyspark.sql.types import StringType, StructField
 
 from llp_spark.errors import InputError
-from llp_spark.tables.proportions import ProportionsLayout, read_proportions
+from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.tables.proportions import read_proportions
 
-BAG = [StructField("bag", StringType())]
 NAN = np.nan
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    """Match a table (text with "/" between lines, or any other source) to the bags a, b, … with these rows."""
-    path = tmp_path_factory.mktemp("totals") / "totals.csv"
-
-    def read(source, rows=(10, 10), **layout):
-        if isinstance(source, str):
-            path.write_text(source.replace(" / ", "\n"), encoding="utf-8", newline="")
-            source = path
-        reported = read_proportions(None, source, BAG, ProportionsLayout(**layout))
-        totals = reported.match(pa.array(list("abcdefgh"[: len(rows)])), np.array(rows))
-        assert totals.classes == reported.classes
-        return totals
-
-    return read
+PIVOT = pd.DataFrame({"bag": ["a", "b"], "x": [10, 4], "y": [None, 6]})
 
 
 @pytest.mark.parametrize(
@@ -52,6 +34,18 @@ def read(tmp_path_factory):
         "bag,no,yes,Total / a,70%,30%,100% / b,40%,60%,100%",
         'bag,no,yes,total / a,70%,30%,"1,200" / b,40%,60%,"2,500"',
         "bag,name,no,yes / a,North,7,3 / b,South,4,6 / ,Total,11,9",
+        "bag,no,yes / a,7,3 / b,4,6 / ,11,9",
+        "bag,no,yes / a,7,3 / b,4,6 / Total,55%,45% / Source: the agency, table 4",
+        "sep=; / bag;day;no;yes;Gesamt / a;02.01.2024;7;3;10 / b;02.01.2024;4;6;10",
+        'bag,no,yes / ="a",7,3 / ="b",4,6',
+        "bag,label,n,pct,year / a,no,7,70,2020 / a,yes,3,30,2020 / b,yes,6,60,2020 / b,no,4,40,2020",
+        "bag,label,absentee,votes,n / a,no,1,7,10 / a,yes,1,3,10 / b,yes,0,6,10 / b,no,2,4,10",
+        "bag,label,count / a,no,7 / a,yes,3 / a,All,10 / b,yes,6 / b,no,4 / b,All,10",
+        {"a": {"no": 9.625, "yes": 4.125}, "b": {"yes": 600, "no": 400}},
+        {"a": pd.Series({"no": 7, "yes": 3}), "b": pd.Series({"yes": 6, "no": 4})},
+        {"bag": ["a", "b"], "no": [7, 4], "yes": np.array([3, 6])},
+        pd.DataFrame({"no": [7, 4], "yes": [3, 6]}, index=["a", "b"]),
+        pd.Series([7, 3, 4, 6], pd.MultiIndex.from_product([["a", "b"], ["no", "yes"]], names=["bag", "label"])),
         ",bag,no,yes / 0,a,7,3 / 1,b,4,6",
         "bag,label,count / a,no,7 / a,yes,3 / b,yes,6 / b,no,4",
         "Bag,Label,Proportion / a,no,.7 / a,yes,.3 / b,yes,.6 / b,no,.4",
@@ -83,6 +77,13 @@ def test_every_spelling_gives_the_same_shares(read, source):
         ("bag,conversions,impressions / a,3,1000 / b,5,20", {}, [0.003, 0.25], [1000, 20]),
         ("bag,x,y,z / a,3,30,1 / b,5,20,1", {"count_col": "x", "total_col": "y"}, [0.1, 0.25], [30, 20]),
         ('bag,rate,total / a,3,"1,000" / b,5,20', {}, [0.03, 0.05], [1000, 20]),
+        ("bag,total_conversions,impressions / a,3,1000 / b,5,20", {}, [0.003, 0.25], [1000, 20]),
+        ("bag,clicks,conversions / a,1000,3 / b,20,5", {}, [0.003, 0.25], [1000, 20]),
+        ("bag,sum(label),count(1) / a,3,10 / b,5,10", {}, [0.3, 0.5], [10, 10]),
+        ("bag,rate,users / a,.3,70 / b,.5,60", {}, [0.3, 0.5], [70, 60]),
+        ("bag,label / a,.3 / b,.5", {}, [0.3, 0.5], [10, 10]),
+        ("bag,conversions / b,4", {"suppressed_below": 1}, [0, 0.4], [10, 10]),
+        (pd.Series({"b": 0.5, "a": 0.03}), {}, [0.03, 0.5], [10, 10]),
         ({"a": 0.03, "b": 0.5}, {}, [0.03, 0.5], [10, 10]),
         ({"a": 1.0, "b": 0.0}, {}, [1, 0], [10, 10]),
         ({"a": 1, "b": 0.2}, {}, [1, 0.2], [10, 10]),
@@ -125,16 +126,13 @@ def test_positives_only(read, source, layout, rates, population):
         ("bag,x,y / a,70%,30% / b,40%,60%", {"units": "counts"}, "percent signs"),
         ("bag;x;y / a;0,7;0.3 / b;0,4;0.6", {}, "decimal point.*decimal comma"),
         ("bag;x;y / a;12,125;87,875 / b;50;50", {}, '"87,875".*line 2.*--decimal-mark'),
-        ("bag,x,y,share_x / a,7,3,0.7 / b,4,6,0.4", {}, "mixes counts.*--class-cols"),
-        ("bag,x,y,z / a,7,3,70% / b,4,6,40%", {}, "mixes counts.*--class-cols"),
-        ("bag,x,y,county_id / a,7,3,1001 / b,4,6,1003", {}, '"county_id".*--class-cols'),
-        ("bag,x,y,z / a,7,3,1001 / b,4,6,1003", {}, '"z" is left over.*--class-cols'),
-        ("bag,x,y,z / a,7,3,4 / b,4,6,2 / c,9,1,8", {}, "difference.*--class-cols"),
-        ("bag,x,y,z / a,7,3,10 / b,4,8,12", {}, '"z" is the sum of the others'),
-        ("bag,label,count / a,x,7 / a,y,3 / a,All,10 / b,x,4 / b,y,8 / b,All,12", {}, '"All".* sum of the others'),
-        ("bag,buyers,reach / a,3,10 / b,4,10", {}, '"reach" equals the rows'),
-        ("bag,buyers,visitors / a,3,70 / b,4,90", {}, '"visitors" may count the whole bag'),
-        ("bag,y,n / a,3,7 / b,4,6", {}, '"n" .* a class or the total'),
+        ("bag,x,y,z / a,70%,30%,<1% / b,40%,55%,5%", {}, '"<1%" .* is not a number'),
+        ("bag,cases_per_100k / a,3 / b,5", {}, '"cases_per_100k".*Divide'),
+        ("bag,x,y / a,7,3 /  / bag,y,x / b,6,4", {}, "second table.*line 4"),
+        ("bag,Votes, / ,x,y / a,7,3 / b,4,6", {}, "header of one row"),
+        ("bag,x,y / a,7,3 / b,4,6 / ,11,8", {}, '"bag" is empty .*line 4'),
+        ("bag,y,count / a,0,7 / a,1,3 / b,0,10", {}, '"a" appears twice.*--label-col'),
+        ("bag,conversions,clicks,impressions / a,1,3,9", {"count_col": "conversions"}, '"clicks", "impr.*--total-col'),
         ("bag,x,x / a,7,3 / b,4,6", {}, '2 columns called "x"'),
         ("bag,label,count / a,Yes,7 / a,no,3 / b,yes,4 / b,no,6", {}, "look like one class"),
         ("bag,label,count / a,x,10 / b,x,10", {}, "only one class"),
@@ -196,6 +194,31 @@ def test_one_contest_may_have_several_candidates_of_a_party(read):
 
 def test_empty_cells_are_zero_where_the_others_make_the_whole(read):
     assert read("bag,x,y / a,1.0, / b,.4,.6").shares.tolist() == [[1, 0], [0.4, 0.6]]
+
+
+@pytest.mark.parametrize("source", ["bag,x,y / a,10, / b,4,6", "bag,x,y / a,10,- / b,4,6", PIVOT])
+def test_empty_cells_are_zero_where_the_others_add_up_to_the_rows(read, source):
+    assert read(source).shares.tolist() == [[1, 0], [0.4, 0.6]]
+    with pytest.raises(InputError, match='"a" has no number for "y"'):
+        read(source, rows=(11, 10))
+
+
+def test_the_nulls_of_a_pivot_are_zero_beside_a_sample_or_a_remainder(read):
+    sampled = read(PIVOT, rows=(5, 4))
+    assert sampled.shares.tolist() == [[1, 0], [0.4, 0.6]]
+    assert "read as zero" in sampled.notes[0]
+    named = read(PIVOT, rows=(20, 40), rest_label="z", units="counts")
+    assert named.shares.tolist() == [[0.5, 0, 0.5], [0.1, 0.15, 0.75]]
+    with pytest.raises(InputError, match='"a" has no number for "y"'):  # it writes its zeros, so a null is none
+        read(PIVOT.assign(z=0), rows=(5, 4))
+
+
+def test_classes_are_named_alike_in_typed_and_untyped_tables(read):
+    frame = pd.DataFrame({"bag": list("aab"), "label": [2.0, 10.0, 2.0], "count": [7, 3, 10]})
+    wide = frame.pivot(index="bag", columns="label", values="count")
+    for source in (frame, frame.to_csv(index=False), wide, wide.to_csv()):
+        totals = read(source)
+        assert (totals.classes, totals.shares.tolist()) == (("2", "10"), [[0.7, 0.3], [1, 0]])
 
 
 def test_bags_without_rows_are_counted_and_bags_of_zeros_are_unknown(read):
@@ -263,29 +286,11 @@ def test_form_unit_and_row_order_change_nothing(read, seed, bags, classes, separ
         np.testing.assert_allclose(read(text, rows=rows).shares, counts / rows[:, None])
 
 
-CELLS = ["a", "b", "Total", "", "0", "1", "7", "100", "-3", ".5", "0,5", "1,234", "1.234", "40%", "<10", "*", "1e999"]
-CELLS += ["NA", '"', '"1,000"', "nan", "x y", "é", "1e-320", "9" * 30]
-OPTIONS = {
-    "units": st.sampled_from(["counts", "fractions", "percentages"]),
-    "rest_label": st.just("x"),
-    "noise_scale": st.just(2),
-    "suppressed_below": st.just(10),
-    "decimal_mark": st.sampled_from(".,"),
-}
-
-
-@settings(derandomize=True, deadline=None, max_examples=400)
-@given(st.data(), st.sampled_from(",;"), st.fixed_dictionaries({}, optional=OPTIONS))
-def test_any_table_gives_shares_that_add_up_or_our_error(read, data, separator, layout):
-    names = data.draw(st.lists(st.sampled_from(["x", "y", "label", "count", "rate", "total", ""]), max_size=3))
-    cell = st.sampled_from(CELLS) | st.sampled_from(CELLS[3:10])
-    keys = ["a", "b", *data.draw(st.lists(st.sampled_from(CELLS[:4]), max_size=2))]
-    lines = [["bag", *names], *([key, *(data.draw(cell) for _ in names)] for key in keys)]
-    try:
-        totals = read("\n".join(map(separator.join, lines)), **layout)
-    except InputError:
-        return
-    sums = totals.shares.sum(axis=1)
-    np.testing.assert_allclose(sums[~np.isnan(sums)], 1)
-    assert (totals.population > 0).all()
-    assert "noise_scale" in layout or not (totals.shares < -1e-9).any()
+def test_a_spark_pivot_and_the_params_that_read_it(spark):
+    data = spark.createDataFrame([(7, "x"), (7, "x"), (8, "x"), (8, "y")], "`bag.id` int, truth string")
+    pivot = data.withColumnRenamed("bag.id", "ward").groupBy("ward").pivot("truth", ["x", "y"]).count()
+    params = ProportionsParams().setParams(bagCol="bag.id", proportionsBagCol="ward", proportionsWhere="ward > 0")
+    key, fields = params._bag_key(data)
+    keys = data.select(key).toArrow().column(0).unique()
+    totals = read_proportions(spark, pivot, fields, params._layout()).match(keys, np.array([2, 2]))
+    assert (totals.keys.to_pylist(), totals.shares.tolist()) == (["7", "8"], [[1, 0], [0.5, 0.5]])

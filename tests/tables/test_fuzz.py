@@ -1,0 +1,71 @@
+"""Whatever it is given, the reader of proportions returns shares or raises our error, with no warning on the way."""
+
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from llp_spark.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+fuzz = settings(derandomize=True, deadline=None, max_examples=300)
+
+NAMES = ["x", "y", "n", "label", "count", "rate", "total", "", "conversions", "users", "office", "%"]
+KEYS = ["a", "b", "Total", "", "bag"]
+PLAIN = ["", "0", "1", "3", "7", "100", ".5"]
+ODD = ["-3", "0,5", "1,234", "1.234", "40%", "<10", "*", "-", "1e999", "NA", '"', '"1,000"', "nan", "x y", "é", "x"]
+ODD += ["1e-320", "9" * 30, "Total", "+1", "١٢", "1e", "0x1", "%", "½", "<٣", "-0"]
+NUMBERS = st.sampled_from([0, 1, 3, 7, 0.5, 0.25, None])
+VALUES = NUMBERS | st.sampled_from([True, "x", "7", np.inf, np.nan, 2**70, Decimal(1), date.min, b"", (), {}, 1j])
+LAYOUTS = st.fixed_dictionaries(
+    {},
+    optional={
+        "units": st.sampled_from(["counts", "fractions", "percentages"]),
+        "rest_label": st.just("x"),
+        "noise_scale": st.just(2),
+        "suppressed_below": st.sampled_from([1, 10]),
+        "decimal_mark": st.sampled_from(".,"),
+    },
+) | st.sampled_from([{}, {"ignore_rest": True}, {"class_cols": ["x", "y"]}, {"count_col": "x"}])
+
+
+def check(read, source, layout):
+    with suppress(InputError):
+        totals = read(source, **layout)
+        sums = totals.shares.sum(axis=1)
+        np.testing.assert_allclose(sums[~np.isnan(sums)], 1)
+        assert (totals.population > 0).all()
+        assert "noise_scale" in layout or not (totals.shares < -1e-9).any()
+
+
+@fuzz
+@given(st.data(), st.sampled_from(",;"), LAYOUTS)
+def test_any_text(read, data, separator, layout):
+    names = data.draw(st.lists(st.sampled_from(NAMES), max_size=3))
+    cell = st.sampled_from(data.draw(st.sampled_from([PLAIN, PLAIN * 4 + ODD])))
+    keys = ["a", "b", *data.draw(st.lists(st.sampled_from(KEYS), max_size=2))]
+    lines = [["bag", *names], *([key, *(data.draw(cell) for _ in names)] for key in keys)]
+    check(read, "\n".join(map(separator.join, lines)), layout)
+
+
+@fuzz
+@given(st.data(), st.sampled_from([NUMBERS, VALUES]), LAYOUTS)
+def test_any_dict(read, data, value, layout):
+    shapes = [value, st.lists(value, max_size=2), st.dictionaries(st.sampled_from(NAMES[:3]) | NUMBERS, value)]
+    entry = data.draw(st.sampled_from(shapes))
+    check(read, data.draw(st.fixed_dictionaries({"a": entry, "b": entry}, optional={None: entry, 7: entry})), layout)
+
+
+@fuzz
+@given(st.data(), st.sampled_from([NUMBERS, VALUES]), LAYOUTS)
+def test_any_frame(read, data, value, layout):
+    keys = ["a", "b", *data.draw(st.lists(st.sampled_from(KEYS) | VALUES, max_size=2))]
+    names = data.draw(st.lists(st.sampled_from(NAMES), max_size=3))
+    check(
+        read, pd.DataFrame([[key, *(data.draw(value) for _ in names)] for key in keys], columns=["bag", *names]), layout
+    )
