@@ -1,0 +1,68 @@
+"""`llp-spark demo`: hide real labels behind totals, learn them back, and compare."""
+
+import logging
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from llp_spark.cli.session import get_session
+from llp_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_BAG_SIZE = 10
+_TRAINING_ROWS = 400
+
+
+@click.command("demo")
+@click.option("--output", metavar="DST", help="Keep the scored rows in this Delta table.  [default: a temporary one]")
+@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+def command(output: str | None, overwrite: bool) -> None:
+    """Learn to diagnose tumours from nothing but counts per group of ten."""
+    if find_spec("sklearn") is None:
+        raise InputError("The demo's data come with scikit-learn. Install it with: pip install scikit-learn")
+    spark = get_session()
+    import pandas as pd
+    from sklearn.datasets import load_breast_cancer
+
+    from llp_spark.ml.classifier import LabelProportionClassifier
+    from llp_spark.tables.output import Destination
+    from llp_spark.tables.sources import read_source
+
+    cancer = load_breast_cancer()
+    rows = pd.DataFrame({"features": list(cancer.data), "diagnosis": cancer.target_names[cancer.target]})
+    rows = rows.sample(frac=1, random_state=0, ignore_index=True)
+    training, unseen = rows[:_TRAINING_ROWS].assign(group=lambda part: part.index // _BAG_SIZE), rows[_TRAINING_ROWS:]
+    totals = pd.crosstab(training["group"], training["diagnosis"])
+    click.echo(
+        f"Wisconsin breast cancer data (Wolberg, Street and Mangasarian): {len(training)} tumours in {len(totals)} "
+        f"random groups.\nThe fit sees no diagnosis, only totals like these:\n\n{totals.head(3)}\n"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        destination = Destination(spark, output or Path(folder, "scored"), overwrite)
+        labelled, test = spark.createDataFrame(training).coalesce(1), spark.createDataFrame(unseen).coalesce(1)
+        model = LabelProportionClassifier(bagCol="group", proportions=totals).fit(labelled.drop("diagnosis"))
+        click.echo(f"{model.summary}\n")
+        logging.getLogger("llp_spark").info("Scoring into a Delta table")
+        destination.write(model.score(test))
+        from_totals = _accuracy(read_source(spark, destination.location).frame)
+
+    # Bags that each hold one class are true labels.
+    pure_bags = {name: {name: 1.0} for name in totals.columns}
+    supervised = LabelProportionClassifier(bagCol="diagnosis", proportions=pure_bags).fit(labelled)
+    accuracies = {
+        "majority guess": (unseen["diagnosis"] == totals.sum().idxmax()).mean(),
+        "from group totals": from_totals,
+        "from true labels": _accuracy(supervised.score(test)),
+    }
+    click.echo(f"\nAccuracy on {len(unseen)} other tumours:")
+    for name, accuracy in accuracies.items():
+        click.echo(f"  {name:<20}{accuracy:.1%}")
+
+
+def _accuracy(scored: "DataFrame") -> float:
+    return scored.selectExpr("avg(int(predicted_label = diagnosis))").collect()[0][0]

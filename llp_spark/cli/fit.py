@@ -1,0 +1,97 @@
+"""`llp-spark fit`: learn row labels from the bags' totals, and save the model."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option, option_group
+from llp_spark.cli.proportions_options import proportions_options
+from llp_spark.cli.session import get_session
+from llp_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from llp_spark.proportions.summary import Summary
+
+
+def _shares(context: click.Context, option: click.Parameter, pairs: list[str] | None) -> dict[str, str] | None:
+    if pairs is None:
+        return None
+    shares = {name.strip(): value for name, _, value in (pair.rpartition("=") for pair in pairs)}
+    if "" in shares or len(shares) < len(pairs):
+        raise click.BadParameter("Give each class once, as in spam=0.2,ham=0.8.")
+    return shares
+
+
+_target_options = option_group(
+    click.option("--target-bags", type=NAMES, help="The bags whose shares the model is to match.  [default: all]"),
+    click.option("--target-data", metavar="SRC", help="Instead of --target-bags, another table of rows."),
+    click.option("--target-proportions", type=NAMES, callback=_shares, help="Its shares, as in spam=0.2,ham=0.8."),
+)
+
+
+@click.command("fit")
+@data_options
+@click.option("--bag-col", type=NAMES, required=True, help="The column, or columns, that name each row's bag.")
+@proportions_options
+@click.option("--model", "model_path", required=True, metavar="DIR", help="The folder to save the model in.")
+@click.option("--overwrite", is_flag=True, help="Replace the model if there is one.")
+@click.option("--method", type=click.Choice(["auto", "mean-map", "likelihood"]), help="[default: auto]")
+@feature_options
+@click.option("--group-col", type=NAMES, help="Bags that share these columns are held out together.")
+@_target_options
+@click.option("--taxonomy", metavar="SRC", help="How the classes are related, as a tree.")
+@click.option("--class-order", type=NAMES, help="Instead of a taxonomy, the classes from lowest to highest.")
+@click.option(
+    "--max-share-error",
+    type=click.FloatRange(0, 1),
+    help="Fail, and save nothing, if held-out bags' shares are missed by more: 0.05 is five points.",
+)
+@json_option
+def command(
+    data: str,
+    where: str | None,
+    model_path: str,
+    overwrite: bool,
+    target_data: str | None,
+    max_share_error: float | None,
+    json_path: str | None,
+    **options: Any,
+) -> None:
+    """Learn each row's class from the totals of its bag."""
+    if options["proportions"] is None:
+        raise click.UsageError("Missing option '--proportions'.")
+    spark = get_session()
+    from llp_spark.ml.classifier import LabelProportionClassifier
+    from llp_spark.ml.persistence import check_can_save
+    from llp_spark.tables.sources import read_source
+
+    check_can_save(spark, model_path, overwrite)
+    estimator = LabelProportionClassifier(**as_params(options))
+    names = options["feature_cols"] or []
+    text_cols = [name for name in options["bag_col"] if name not in names] + (options["text_cols"] or [])
+    source = read_source(spark, data, where, options["encoding"], text_cols)
+    if target_data is not None:
+        estimator.setParams(target=read_source(spark, target_data, None, options["encoding"], text_cols).frame)
+    model = estimator.fit(source.frame)
+    summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
+    model.fitted = replace(model.fitted, summary=summary)
+
+    refusal = None if max_share_error is None else _gate(summary, max_share_error)
+    if refusal is None:
+        (model.write().overwrite() if overwrite else model.write()).save(model_path)
+    record = {"model": model_path, "model_uid": model.uid, "saved": refusal is None}
+    emit(f"{summary}" + ("" if refusal else f"\n{'Saved':<12}{model_path}"), summary.to_dict() | record, json_path)
+    if refusal:
+        raise InputError(f"{refusal} Nothing was saved to {model_path}.")
+
+
+def _gate(summary: "Summary", limit: float) -> str | None:
+    error = summary.trust.share_error
+    if error is None:
+        return (
+            "--max-share-error needs held-out bags, and there are too few to hold any out. Add bags, or leave it out."
+        )
+    if error > limit:
+        return f"Held-out bags' shares are missed by {error:.4f}, over --max-share-error {limit:g}. Check the totals."
+    return None

@@ -1,0 +1,183 @@
+"""The estimator that learns row labels from bags' totals."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml import Estimator
+from pyspark.ml.param import TypeConverters
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from llp_spark.engine.reducing import SparkReduce
+from llp_spark.errors import InputError, quote_some
+from llp_spark.features.columns import Feature
+from llp_spark.features.state import from_state, to_state
+from llp_spark.ml.columns import describe_features, feature_inputs, number_input, select_inputs
+from llp_spark.ml.model import LabelProportionModel
+from llp_spark.ml.params import FeatureParams, OutputParams, param, to_names
+from llp_spark.ml.persistence import Saved
+from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.ml.target import TARGET_KEY, match_with_target, named_bags, read_target_shares, to_bag_names, to_shares
+from llp_spark.ml.taxonomy import Taxonomy
+from llp_spark.proportions import related
+from llp_spark.proportions.fit import fit_proportions
+from llp_spark.proportions.problem import AUTO, METHODS, Problem, Settings
+from llp_spark.solver.dataset import Dataset
+from llp_spark.tables.dicts import sheet_of_dict
+from llp_spark.tables.keys import bag_key, show_key
+from llp_spark.tables.names import column
+from llp_spark.tables.proportions import read_proportions
+from llp_spark.tables.sheet import read_sheet
+from llp_spark.taxonomy.tree import Tree
+
+_TABLES = ("proportions", "target", "taxonomy")
+
+
+def _to_table(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsParams, OutputParams):
+    """Learns each row's class from the class proportions of the bags that the rows lie in.
+
+    `explainParams()` lists the params. Each is set by keyword.
+    """
+
+    kind = "label-proportions-estimator"
+
+    proportions = param(
+        "proportions", "the bags' totals: a path, a table name, a Spark or pandas DataFrame, or a dict", _to_table
+    )
+    method = param("method", f"one of {', '.join(METHODS)}", TypeConverters.toString)
+    groupCol = param("groupCol", "columns whose bags are held out together, such as a campaign's days", to_names)
+    targetBags = param("targetBags", "the bags whose shares the model is to match; unset, all", to_bag_names)
+    target = param("target", "instead of targetBags, a DataFrame of other rows")
+    targetProportions = param("targetProportions", "the class shares of `target`, as {class: share}", to_shares)
+    taxonomy = param(
+        "taxonomy", "how the classes are related: a Taxonomy, or anything that Taxonomy.read takes", _to_table
+    )
+    classOrder = param("classOrder", "instead of a taxonomy, the classes from lowest to highest", to_bag_names)
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._setDefault(method=AUTO)
+        self.setParams(**params)
+
+    def _fit(self, dataset: DataFrame) -> LabelProportionModel:
+        self._check_params()
+        spark = dataset.sparkSession
+        features = describe_features(dataset, self._feature_names(), self["textCols"])
+        key, key_fields = self._bag_key(dataset)
+        rows = self._rows(dataset, features, key, self._group_key(dataset))
+        reported = read_proportions(spark, self["proportions"], key_fields, self._layout())
+        relations, tree, class_nodes = self._relations(reported.classes)
+        if self["target"] is not None:
+            target_shares = read_target_shares(self["targetProportions"], reported.classes)
+            rows = rows.unionByName(self._rows(self["target"], features, F.lit(TARGET_KEY), F.lit(TARGET_KEY)))
+
+        data = Dataset(SparkReduce(rows), features, self["sampleRows"], self["seed"])
+        _check_groups(data)
+        target = teaching = None
+        if self["target"] is not None:
+            totals, target = match_with_target(reported, data.bags.keys, data.bags.weights, target_shares)
+            # The target's shares are often a guess, so they teach only where the other bags are too few.
+            if np.linalg.matrix_rank(np.nan_to_num(totals.shares[~target])) == len(totals.classes):
+                teaching = ~target
+        else:
+            totals = reported.match(data.bags.keys, data.bags.weights)
+            if self["targetBags"] is not None:
+                target = named_bags(spark, self["targetBags"], key_fields, data.bags.keys)
+
+        settings = Settings(self["method"], self["kernel"], self["kernelFeatures"], self["bandwidth"], self["regParam"])
+        fitted = fit_proportions(Problem(data, totals, settings, target, teaching, relations))
+        summary = replace(fitted.summary, settings=self._settings_json())
+        model = LabelProportionModel(replace(fitted, summary=summary, tree=tree, class_nodes=class_nodes))
+        return self._copyValues(model)
+
+    def _check_params(self) -> None:
+        self._check_feature_params()
+        self._require({"method": (METHODS.__contains__, f"one of {', '.join(METHODS)}")})
+        if self["proportions"] is None:
+            raise InputError("No proportions are given. Name the table of the bags' totals with --proportions.")
+        if (self["target"] is None) != (self["targetProportions"] is None):
+            raise InputError("A target table and its shares go together: give --target-data and --target-proportions.")
+        if self["target"] is not None and self["targetBags"] is not None:
+            raise InputError("The target is either some bags or another table: give --target-bags or --target-data.")
+        if self["taxonomy"] is not None and self["classOrder"] is not None:
+            raise InputError("Classes are related either by --taxonomy or by --class-order. Give one of them.")
+
+    def _group_key(self, frame: DataFrame) -> Column | None:
+        if not self["groupCol"]:
+            return None
+        return bag_key(*zip(*(column(frame, name) for name in self["groupCol"]), strict=True))
+
+    def _rows(self, frame: DataFrame, features: Sequence[Feature], key: Column, group: Column | None) -> DataFrame:
+        inputs = feature_inputs(frame, features) | {"bag": key}
+        if self["weightCol"]:
+            weighted = frame is not self["target"] or self["weightCol"] in frame.columns
+            inputs["weight"] = number_input(frame, self["weightCol"], "weight") if weighted else F.lit(1.0)
+        if self["groupCol"] and group is not None:
+            inputs["group"] = group
+        return select_inputs(frame, inputs)
+
+    def _relations(self, classes: Sequence[str]) -> tuple[related.Related | None, Tree | None, np.ndarray | None]:
+        if self["classOrder"] is not None:
+            order = self["classOrder"]
+            if sorted(order) != sorted(classes):
+                raise InputError(f"--class-order must name each class once: {quote_some(classes, limit=20)}.")
+            return related.by_order(np.array([order.index(name) for name in classes])), None, None
+        if self["taxonomy"] is None:
+            return None, None, None
+        taxonomy, nodes = self._taxonomy().locate(classes, np.ones(len(classes)), "The proportions' class column")
+        if len(set(nodes)) < len(nodes):
+            twins = quote_some(name for name, node in zip(classes, nodes, strict=True) if (nodes == node).sum() > 1)
+            raise InputError(f"The classes {twins} are one node of the taxonomy. Add up their proportions.")
+        return related.by_tree(taxonomy.tree, nodes), taxonomy.tree, nodes
+
+    def _taxonomy(self) -> Taxonomy:
+        return Taxonomy.read(self["taxonomy"], encoding=self._layout().encoding)
+
+    def _state(self) -> dict[str, Any]:
+        """Tables that were given as objects, as plain data."""
+        if self["target"] is not None:
+            raise InputError("An estimator whose `target` is a DataFrame cannot be saved. Save the fitted model.")
+        state: dict[str, Any] = {}
+        if not isinstance(self["taxonomy"], str | None):
+            state["taxonomy"] = to_state(self._taxonomy())
+        if not isinstance(source := self["proportions"], str | None):
+            if isinstance(source, Mapping):
+                source, layout = sheet_of_dict(source, self["proportionsBagCol"] or self["bagCol"], self._layout())
+                state["classCols"] = layout.class_cols and list(layout.class_cols)
+            sheet = read_sheet(None, source)
+            table, sink = pa.table(list(sheet.columns), list(sheet.names)), pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema) as stream:
+                stream.write_table(table)
+            state["proportions"] = np.frombuffer(sink.getvalue(), np.uint8)
+        return state
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        estimator = cls(taxonomy=from_state(state.get("taxonomy"), (Taxonomy, Tree)), classCols=state.get("classCols"))
+        if "proportions" in state:
+            estimator.setParams(proportions=pa.ipc.open_stream(state["proportions"].tobytes()).read_all())
+        return estimator
+
+    def _settings_json(self) -> str:
+        """The params that are set. A table given as an object is data, not a setting."""
+        values = {known.name: value for known, value in self.extractParamMap().items()}
+        plain = {name: value for name, value in values.items() if name not in _TABLES or isinstance(value, str)}
+        return json.dumps(plain, default=str, sort_keys=True, skipkeys=True)
+
+
+def _check_groups(data: Dataset) -> None:
+    if data.bags.split_bags.any():
+        split = data.bags.keys.filter(data.bags.split_bags)
+        raise InputError(
+            f"The bags {quote_some(map(show_key, split[:5].to_pylist()), len(split))} have rows in several groups, and "
+            "a bag is held out whole. Name a --group-col that is the same for all rows of a bag."
+        )

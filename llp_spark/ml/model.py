@@ -1,0 +1,82 @@
+"""The fitted model of label proportions."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.engine.predictions import log_odds, prediction_struct
+from llp_spark.engine.scoring import look_up, score_column
+from llp_spark.errors import InputError
+from llp_spark.features.columns import Feature
+from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
+from llp_spark.ml.columns import feature_inputs
+from llp_spark.ml.scoring_model import Prediction, ScoringModel
+from llp_spark.proportions.fitted import Fitted, Predictor
+from llp_spark.proportions.summary import SUMMARY_CLASSES, Summary
+from llp_spark.taxonomy.back_off import back_off
+from llp_spark.taxonomy.tree import Tree
+
+_SAVED_CLASSES = (Fitted, Tree, *FEATURE_CLASSES, *SUMMARY_CLASSES)
+
+
+class LabelProportionModel(ScoringModel):
+    """Made by `LabelProportionClassifier.fit` or by `load`. `score` is for tables, and `transform` for MLlib."""
+
+    kind = "label-proportions"
+
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__()
+        self.fitted = fitted
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.summary.classes)
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.fitted.feature_map.encoder.features
+
+    @property
+    def summary(self) -> Summary:
+        return self.fitted.summary
+
+    def _predict(self, frame: DataFrame, raw: bool) -> Prediction:
+        return self._predict_with(frame, self.fitted.predictor(), {}, raw)
+
+    def _predict_with(
+        self, frame: DataFrame, predictor: Predictor, shift_inputs: Mapping[str, Column], raw: bool
+    ) -> Prediction:
+        inputs = {**feature_inputs(frame, self.features), **shift_inputs}
+        if len(self.classes) == 2 and self["threshold"] is None:
+            return self._from_log_odds(score_column(frame, inputs, partial(log_odds, predictor), T.DoubleType()))
+
+        answers, decide = self.classes, None
+        if self["threshold"] is not None:
+            tree, class_nodes = self.fitted.tree, self.fitted.class_nodes
+            if tree is None or class_nodes is None:
+                raise InputError("A threshold backs off through a taxonomy, and this model has none. Fit with one.")
+            answers, decide = list(tree.nodes), partial(back_off, tree, class_nodes, threshold=self["threshold"])
+            for name, node in zip(self.classes, class_nodes, strict=True):
+                answers[node] = name
+        fields = [T.StructField(name, T.IntegerType()) for name in ("index", "answer")]
+        fields += [T.StructField(name, T.ArrayType(T.DoubleType())) for name in ("probability", "raw")[: 1 + raw]]
+        found = score_column(frame, inputs, partial(prediction_struct, predictor, decide, raw), T.StructType(fields))
+        more = {"positive_probability": found["probability"][1]} if len(self.classes) == 2 else {}
+        return Prediction(look_up(answers, found["answer"]), found["index"], found["probability"], found["raw"], more)
+
+    def _from_log_odds(self, odds: Column) -> Prediction:
+        index, positive = (odds > 0).cast("int"), 1 / (1 + F.exp(-odds))
+        probability = F.when(odds.isNotNull(), F.array(1 - positive, positive))
+        more = {"positive_probability": positive}
+        return Prediction(look_up(self.classes, index), index, probability, F.array(-odds, odds), more)
+
+    def _state(self) -> dict[str, Any]:
+        return to_state(self.fitted)
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(from_state(state, _SAVED_CLASSES))

@@ -1,0 +1,86 @@
+"""What every fitted model shares: the columns that scoring adds, for people and for MLlib."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.ml import Model
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.param import TypeConverters
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from llp_spark.ml.columns import check_outputs_are_new
+from llp_spark.ml.params import OutputParams, param
+from llp_spark.ml.persistence import Saved
+from llp_spark.tables.names import column
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Columns that are null for a row that cannot be scored.
+
+    index: the position in `classes` of the most probable class.
+    probability, raw: arrays in the order of `classes`.
+    more: further columns that `score` adds, by name.
+    """
+
+    label: Column
+    index: Column
+    probability: Column
+    raw: Column
+    more: dict[str, Column]
+
+
+class ScoringModel(Saved, Model, OutputParams):
+    threshold = param(
+        "threshold", "predict the deepest node of the taxonomy that is more probable than this", TypeConverters.toFloat
+    )
+
+    @property
+    @abstractmethod
+    def classes(self) -> list[str]:
+        """The classes, in the order of the probabilities."""
+
+    @abstractmethod
+    def _predict(self, frame: DataFrame, raw: bool) -> Prediction:
+        """`raw` says whether the raw scores will be read."""
+
+    def score(self, frame: DataFrame) -> DataFrame:
+        """Every row and column, plus `predicted_label` and `probability` in plain types that any table can hold."""
+        return self._with_scores(frame, self._checked_predict(frame, raw=False))
+
+    def index_labels(self, frame: DataFrame, labelCol: str = "label", outputCol: str = "label_index") -> DataFrame:
+        """Add true labels' positions in `classes`, which MLlib's evaluators need. Any other label gets null."""
+        labels = column(frame, labelCol)[0].cast("string")
+        classes = F.array(*map(F.lit, self.classes))
+        position = F.greatest(*(F.array_position(classes, text) for text in (labels, _without_point(labels))))
+        return frame.withColumn(outputCol, F.when(position > 0, (position - 1).cast("double")))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        found = self._checked_predict(dataset, raw=True)
+        outputs = [
+            (self["rawPredictionCol"], F.when(found.index.isNotNull(), array_to_vector(found.raw))),
+            (self["probabilityCol"], F.when(found.index.isNotNull(), array_to_vector(found.probability))),
+            (self["predictionCol"], found.index.cast("double")),
+            ("predicted_label", found.label),
+        ]
+        return self._with_columns(dataset, [(name, values) for name, values in outputs if name])
+
+    def _checked_predict(self, frame: DataFrame, raw: bool) -> Prediction:
+        self._require({"threshold": (lambda threshold: 0 <= threshold <= 1, "from 0 to 1")})
+        return self._predict(frame, raw)
+
+    def _with_scores(self, frame: DataFrame, found: Prediction) -> DataFrame:
+        outputs = [("predicted_label", found.label), ("probability", found.probability), *found.more.items()]
+        return self._with_columns(frame, outputs)
+
+    def _with_columns(self, frame: DataFrame, outputs: Sequence[tuple[str, Column]]) -> DataFrame:
+        named = {self["outputPrefix"] + name: values for name, values in outputs}
+        check_outputs_are_new(frame, list(named))
+        return frame.select("*", *(values.alias(name) for name, values in named.items()))
+
+
+def _without_point(labels: Column) -> Column:
+    """MLlib users keep labels as doubles, and the class of 1.0 is "1"."""
+    return F.regexp_replace(labels, r"^(-?\d+)\.0+$", "$1")

@@ -1,0 +1,85 @@
+"""The target: the rows whose class shares the model is to match. By default that is all of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import SparkSession
+from pyspark.sql.types import StringType, StructField
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.proportions.totals import Totals
+from llp_spark.tables.cells import column_of
+from llp_spark.tables.keys import join_parts, key_part, locate, session_zone, show_key
+from llp_spark.tables.layout import ProportionsLayout
+from llp_spark.tables.proportions import ReportedProportions, read_proportions
+
+TARGET_KEY = "\x1ethe target"  # the rows of another table travel as one more bag
+
+
+def to_bag_names(value: Any) -> list[Any]:
+    """One name or several, as text. A name with several parts becomes a list."""
+    names = value if isinstance(value, list | set | tuple | np.ndarray) else [value]
+    return [list(map(str, name)) if isinstance(name, tuple | list) else str(name) for name in names]
+
+
+def to_shares(value: Any) -> Any:
+    if hasattr(value, "items"):
+        return {str(name): np.asarray(share).tolist() for name, share in value.items()}
+    return np.asarray(value).tolist()
+
+
+def named_bags(spark: SparkSession, names: Sequence[Any], fields: Sequence[StructField], keys: pa.Array) -> np.ndarray:
+    """Which of the data's `keys` are named. With several key columns, a name is a tuple or has "/" between parts."""
+    parts = [name if isinstance(name, list) else name.split("/", len(fields) - 1) for name in names]
+    if not parts or any(len(name) != len(fields) for name in parts):
+        raise InputError(f"Each of --target-bags needs one part per bag column: {'/'.join(f.name for f in fields)}.")
+    types = [field.dataType for field in fields]
+    zone = session_zone(spark, types)
+    spelt = [
+        key_part(column_of(cells), field, zone, lambda _: "in --target-bags")
+        for cells, field in zip(zip(*parts, strict=True), fields, strict=True)
+    ]
+    wanted = join_parts(spelt).unique()
+    found, _ = locate(keys, wanted, types)
+    if absent := [show_key(key) for key in np.delete(wanted.to_numpy(zero_copy_only=False), found[found >= 0])]:
+        known = quote_some(map(show_key, keys[:5].to_pylist()), len(keys))
+        raise InputError(f"The target bags {quote_some(absent)} have no rows. Name some of the data's: {known}.")
+    return found >= 0
+
+
+def read_target_shares(shares: Any, classes: Sequence[str]) -> np.ndarray:
+    """The shares of another table, given as {class: value}, as values in the order of `classes`, or as one rate."""
+    if isinstance(shares, list):
+        if len(shares) != len(classes):
+            raise InputError(f"--target-proportions needs one value for each of the classes {quote_some(classes)}.")
+        shares = dict(zip(classes, shares, strict=True))
+    elif isinstance(shares, int | float):
+        shares = {classes[0]: 1 - shares, classes[-1]: shares}
+    if unknown := [name for name in shares if name not in classes]:
+        raise InputError(f"The target's classes {quote_some(unknown)} are not among the bags': {quote_some(classes)}.")
+    table = {"target": dict.fromkeys(classes, 0) | shares}
+    reported = read_proportions(None, table, [StructField("bag", StringType())], ProportionsLayout())
+    return reported.match(pa.array(["target"]), np.ones(1)).shares[0]
+
+
+def match_with_target(
+    reported: ReportedProportions, keys: pa.Array, rows: np.ndarray, shares: np.ndarray
+) -> tuple[Totals, np.ndarray]:
+    """The totals of bags among which is `TARGET_KEY`, and which bag that is."""
+    is_target = pc.equal(keys, TARGET_KEY).to_numpy(zero_copy_only=False)
+    if not is_target.any():
+        raise InputError("The target table has no rows. Check --target-data.")
+    others, at = reported.match(keys.filter(~is_target), rows[~is_target]), int(is_target.argmax())
+    totals = replace(
+        others,
+        keys=keys,
+        rows=rows,
+        shares=np.insert(others.shares, at, shares, axis=0),
+        population=np.insert(others.population, at, rows[at]),
+        suppressed=None if others.suppressed is None else np.insert(others.suppressed, at, False, axis=0),
+    )
+    return totals, is_target

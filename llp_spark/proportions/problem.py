@@ -1,0 +1,153 @@
+"""What a fit is asked to do, checked before the expensive passes, and what each method answers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from llp_spark.errors import InputError
+from llp_spark.features.encoder import Encoder, fit_encoder
+from llp_spark.features.feature_map import FeatureMap, fit_feature_map
+from llp_spark.proportions.mean_map import MeanMap, plain_labels
+from llp_spark.proportions.mixing import Mixing, check_classes_differ
+from llp_spark.proportions.related import Related
+from llp_spark.proportions.totals import Totals
+from llp_spark.solver.dataset import Block, Dataset
+
+METHODS = AUTO, MEAN_MAP, LIKELIHOOD = "auto", "mean-map", "likelihood"
+MAX_CLASSES = 1000
+_RELATION_WEIGHT = 1e-4  # small, so that relations settle only what the bags leave open
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A `bandwidth` or `penalty` of None is chosen from the bags."""
+
+    method: str = AUTO
+    kernel: str = "rbf"
+    kernel_features: int = 512
+    bandwidth: float | None = None
+    penalty: float | None = None
+
+
+@dataclass(frozen=True)
+class Features:
+    """A feature map, and the sample seen through it. `bandwidth` is None if the kernel has none."""
+
+    map: FeatureMap
+    sample: Block
+    bandwidth: float | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """target: per bag, whether it belongs to the target; None for all. teaching: whether its shares are learned from."""
+
+    data: Dataset
+    totals: Totals
+    settings: Settings = Settings()
+    target: np.ndarray | None = None
+    teaching: np.ndarray | None = None
+    related: Related | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.totals.classes) > MAX_CLASSES:
+            raise InputError(
+                f"The proportions have {len(self.totals.classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+                "Check that the class column is the right one, or merge rare classes."
+            )
+        if not self.suppressed:
+            check_classes_differ(self.totals, self.shares, None if self.related is None else self.related.laplacian)
+        elif self.settings.method == MEAN_MAP:
+            raise InputError(
+                "Some counts are suppressed, and the mean map needs every bag's shares: leaving the small counts out "
+                "would bias it upward. Use --method auto or likelihood."
+            )
+        if not self.suppressed and not self.in_target @ self.totals.rows > 0:
+            raise InputError("No bag of the target has both rows and known shares. Name other bags.")
+
+    @property
+    def suppressed(self) -> bool:
+        return self.totals.suppressed is not None and bool(self.totals.suppressed.any())
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """P, with zeros for the bags that take no part in the mixing system."""
+        used = self._known if self.teaching is None else self._known & self.teaching
+        return np.where(used[:, None], self.totals.shares, 0)
+
+    @cached_property
+    def in_target(self) -> np.ndarray:
+        return (self._known if self.target is None else self._known & self.target).astype(float)
+
+    @cached_property
+    def target_shares(self) -> np.ndarray:
+        """p. It is only a starting point if counts are suppressed."""
+        totals, weights = self.totals, self.in_target * self.totals.rows
+        shares = np.nan_to_num(totals.shares)
+        if self.suppressed and totals.suppressed is not None:
+            halfway = np.minimum(totals.suppressed_below / totals.population, 1)[:, None] / 2
+            shares, weights = np.where(totals.suppressed, halfway, shares), totals.rows
+            if totals.derived_class is not None:
+                shares[:, totals.derived_class] += np.maximum(1 - shares.sum(axis=1), 0)
+        counts = np.maximum(weights @ shares, 1e-9 * weights.sum())
+        return counts / counts.sum()
+
+    @cached_property
+    def label_basis(self) -> np.ndarray:
+        return plain_labels(len(self.totals.classes)) if self.related is None else self.related.label_basis
+
+    @cached_property
+    def noise(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance of the noise in a bag's shares: a factor per bag, times one classes × classes matrix."""
+        classes, derived = len(self.totals.classes), self.totals.derived_class
+        spreading = np.eye(classes) - (1 / classes if derived is None else np.eye(classes)[:, [derived]])
+        return np.square(self.totals.noise_scale / np.maximum(self.totals.population, 1)), spreading @ spreading.T
+
+    @cached_property
+    def mean_map(self) -> MeanMap:
+        weights = self.totals.rows * self.shares.any(axis=1)
+        factors, pattern = self.noise
+        adjustment = -(weights @ factors) / max(weights.sum(), 1e-300) * pattern
+        gram = (self.shares * weights[:, None]).T @ self.shares
+        if self.related is not None and np.linalg.matrix_rank(gram, rtol=1e-10) < len(gram):
+            adjustment = adjustment + _RELATION_WEIGHT * self.related.laplacian
+        return MeanMap(Mixing(self.shares, adjustment), self.in_target, self.target_shares, self.label_basis, gram)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        data = self.data
+        return fit_encoder(data.features, data.survey, data.sample_weights, self.label_basis.shape[1])
+
+    @property
+    def has_bandwidth(self) -> bool:
+        return self.settings.kernel != "linear" and self.encoder.dense_width > 0
+
+    def features(self, bandwidth: float) -> Features:
+        data, settings = self.data, self.settings
+        feature_map = fit_feature_map(
+            self.encoder,
+            data.piece.rows.columns,
+            data.sample_weights,
+            settings.kernel,
+            settings.kernel_features,
+            bandwidth,
+            data.seed,
+        )
+        return Features(feature_map, data.sample(feature_map), bandwidth if self.has_bandwidth else None)
+
+    @property
+    def _known(self) -> np.ndarray:
+        return ~np.isnan(self.totals.shares).any(axis=1) & (self.totals.rows > 0)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a method found. `objective` is its value at `parameters`, per row."""
+
+    features: Features
+    parameters: np.ndarray
+    penalty: float
+    objective: float
+    converged: bool
+    notes: tuple[str, ...] = ()
