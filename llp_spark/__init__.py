@@ -9,6 +9,7 @@ _HOMES = {
     "LabelProportionClassifier": "llp_spark.ml.classifier",
     "LabelProportionModel": "llp_spark.ml.model",
     "LlpSparkError": "llp_spark.errors",
+    "Taxonomy": "llp_spark.ml.taxonomy",
 }
 
 __all__ = sorted(_HOMES)

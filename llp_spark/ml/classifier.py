@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -28,7 +28,7 @@ from llp_spark.proportions import related
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import AUTO, METHODS, Problem, Settings
 from llp_spark.solver.dataset import Dataset
-from llp_spark.tables.dicts import sheet_of_dict
+from llp_spark.tables.dicts import as_table
 from llp_spark.tables.keys import bag_key, show_key
 from llp_spark.tables.names import column
 from llp_spark.tables.proportions import read_proportions
@@ -150,9 +150,8 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
         if not isinstance(self["taxonomy"], str | None):
             state["taxonomy"] = to_state(self._taxonomy())
         if not isinstance(source := self["proportions"], str | None):
-            if isinstance(source, Mapping):
-                source, layout = sheet_of_dict(source, self["proportionsBagCol"] or self["bagCol"], self._layout())
-                state["classCols"] = layout.class_cols and list(layout.class_cols)
+            source, layout = as_table(source, self["proportionsBagCol"] or self["bagCol"] or [], self._layout())
+            state["classCols"] = layout.class_cols and list(layout.class_cols)
             sheet = read_sheet(None, source)
             table, sink = pa.table(list(sheet.columns), list(sheet.names)), pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, table.schema) as stream:

@@ -41,7 +41,7 @@ class Features:
 
 @dataclass(frozen=True)
 class Problem:
-    """target: per bag, whether it belongs to the target; None for all. teaching: whether its shares are learned from."""
+    """target: per bag, whether it is in the target. teaching: whether its shares are learned from. None is all."""
 
     data: Dataset
     totals: Totals
