@@ -58,4 +58,4 @@ def _message(partition: int, parts: int, total: Any) -> pa.RecordBatch:
         pa.array([parts], pa.int64()),
         pa.array([pickle.dumps(total, 5)], pa.binary()),
     )
-    return pa.RecordBatch.from_arrays(cells, ["partition", "parts", "sum"])
+    return pa.RecordBatch.from_arrays(list(cells), ["partition", "parts", "sum"])
