@@ -3,38 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from llp_spark.errors import InputError, quote_some
+from llp_spark.ml import taxonomy_costs
+from llp_spark.ml.taxonomy_back_off import back_off_column
+from llp_spark.ml.taxonomy_counts import NodeColumns
 from llp_spark.ml.taxonomy_labels import Names, as_names
+from llp_spark.ml.taxonomy_risk import risks_of
+from llp_spark.tables.cells import text_of
 from llp_spark.tables.taxonomies import TaxonomyLayout, read_tree
-from llp_spark.taxonomy.matching import check_filled, find, unknown_error, with_new_paths
+from llp_spark.tables.taxonomy_weights import read_weights, weights_table
+from llp_spark.taxonomy.back_off import back_off, check_probabilities
+from llp_spark.taxonomy.costs import FULL, Costs
+from llp_spark.taxonomy.estimators import EXACT
+from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.paths import SEPARATOR, split_path, tree_of_paths
-from llp_spark.taxonomy.tree import ITSELF, ROOT, Tree
+from llp_spark.taxonomy.risk import Risks
+from llp_spark.taxonomy.tree import Tree
 
-_NO_TREE = Tree((ROOT,), np.array([-1]), (ROOT,))
+Nodes = Iterable[Any] | None
 
 
-@dataclass(frozen=True)
-class Taxonomy:
-    """A tree of nodes. `Taxonomy()` has no file: it takes its nodes from labels that are paths or level columns.
+class Taxonomy(Hierarchy):
+    """A tree of nodes and, once it is calibrated to a corpus, their `weights`. No method changes it.
 
-    separator: what stands between the names of a path.
-    complete: whether the tree lists every node, or only the labels seen so far.
+    `Taxonomy()` has no file: it takes its nodes from labels that are paths. Wherever a method takes a column of nodes,
+    a list of level columns will do. `cost` is "full", "figure-2" or "held-out"; see `Costs`.
     """
-
-    tree: Tree = _NO_TREE
-    separator: str = SEPARATOR
-    complete: bool = True
-
-    def __post_init__(self) -> None:
-        if not self.separator:
-            raise InputError('--separator is empty. Give what stands between the names of a path, such as "/".')
 
     @classmethod
     def read(
@@ -75,39 +76,132 @@ class Taxonomy:
             raise InputError('A taxonomy needs at least one path, such as "A > B", and no empty one.')
         return replace(empty, tree=tree_of_paths(lists, separator))
 
-    def locate(
-        self, values: Sequence[str | None], rows: ArrayLike, what: str = "The label column", *, leaves: bool = True
-    ) -> tuple[Taxonomy, np.ndarray]:
-        """The position of each distinct value, which `rows` rows hold; or the error that lists the unknown ones.
+    def calibrate(self, corpus: DataFrame, labelCol: Names = "label", countCol: str | None = None) -> Taxonomy:
+        """This taxonomy with the counts of a corpus, from one aggregation. `countCol` is for one that is summed."""
+        labels = NodeColumns(corpus, [labelCol], self.separator, countCol).labels()
+        return self.with_counts(labels.values, labels.rows, labels.what)
 
-        Also returns the taxonomy that the positions refer to. With no file it is built from the values. Otherwise it
-        may have gained nodes at the end, so earlier positions still hold.
+    def with_weights(self, source: Any, spark: SparkSession | None = None) -> Taxonomy:
+        """This taxonomy with the counts in a stored `weights_table`. `Taxonomy()` takes its tree from there too."""
+        return read_weights(spark or SparkSession.getActiveSession(), source, self)
 
-        leaves: the values are true labels, so an inner node A stands for the leaf "A (itself)".
+    def weights_table(self, spark: SparkSession | None = None) -> DataFrame:
+        """node, parent, path, depth, count, probability, weight, harmonic_weight."""
+        return (spark or SparkSession.active()).createDataFrame(weights_table(self))
+
+    def risk(
+        self,
+        frame: DataFrame,
+        labelCol: Names = "label",
+        predictionCols: str | Sequence[Names] = "predicted_label",
+        *,
+        countCol: str | None = None,
+        groupCol: Names = (),
+        cost: str | None = None,
+        estimator: str = EXACT,
+        seed: int = 0,
+    ) -> Risks:
+        """The calibrated risk of each prediction column, and its paired difference from the first.
+
+        A calibrated taxonomy prices the rows as held out from its corpus. Any other counts the frame's own labels.
+
+        groupCol: rows that share its value are related, which widens the intervals.
+        estimator: "exact", or the paper's "l1" or "aggregate", which draw rows with the `seed`.
         """
-        rows = np.asarray(rows)
-        if self.tree is _NO_TREE:
-            check_filled(values, rows, what)
-            return self._from_labels(map(str, values), what).locate(values, rows, what, leaves=leaves)
-        tree, positions = find(self.tree, values, self.separator)
-        if not self.complete and (positions < 0).any():
-            tree, positions = find(with_new_paths(tree, values, self.separator, what), values, self.separator)
-        if len(lost := np.flatnonzero(positions < 0)):
-            unknown = [values[at] for at in lost]
-            check_filled(unknown, rows[lost], what)
-            remedy = "add them to the taxonomy" if self.complete else "list all nodes with --taxonomy"
-            raise unknown_error(
-                tree, unknown, rows[lost], what, f"A node is its id or its whole path. Correct them, or {remedy}."
-            )
-        if leaves:
-            tree, positions = tree.with_own_leaves(positions)
-        return replace(self, tree=tree), positions
+        predictions = [predictionCols] if isinstance(predictionCols, str) else list(predictionCols)
+        names = ["+".join(as_names(levels)) for levels in predictions]
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"Name at least one prediction column, and each only once, not [{quote_some(names)}].")
+        columns = NodeColumns(frame, [labelCol, *predictions], self.separator, countCol, groupCol)
+        return risks_of(self, columns, names, cost, estimator, seed)
 
-    def _from_labels(self, labels: Iterable[str], what: str) -> Taxonomy:
-        paths = [split_path(label.removesuffix(ITSELF), self.separator) for label in sorted(set(labels))]
-        if all(len(path) == 1 for path in paths):
-            raise InputError(
-                f'{what} holds no path like "A{self.separator}B", only {quote_some(path[0] for path in paths)}. Give '
-                "the tree with --taxonomy, the paths' --separator, or one label column for each level."
-            )
-        return Taxonomy(tree_of_paths(paths, self.separator, source="the labels"), self.separator, complete=False)
+    def cost_matrix(self, labels: Nodes = None, nodes: Nodes = None, *, cost: str = FULL) -> np.ndarray:
+        """labels × nodes; by default `self.labels` × `self.tree.nodes`."""
+        taxonomy, rows, columns = self._pick(labels, nodes)
+        taxonomy_costs.check_size(len(rows), len(columns), taxonomy_costs.MAX_MATRIX_CELLS)
+        return Costs(taxonomy.tree, taxonomy.weights.labelled, cost).matrix(rows, columns)
+
+    def cost_table(
+        self, labels: Nodes = None, nodes: Nodes = None, *, cost: str = FULL, spark: SparkSession | None = None
+    ) -> DataFrame:
+        """`cost_matrix` as rows of label, node and cost, built on the executors."""
+        return taxonomy_costs.cost_table(spark or SparkSession.active(), *self._pick(labels, nodes), cost)
+
+    def with_cost(
+        self,
+        frame: DataFrame,
+        labelCol: Names = "label",
+        predictionCol: Names = "predicted_label",
+        *,
+        cost: str = FULL,
+        outputCol: str = "cost",
+    ) -> DataFrame:
+        """Add the cost of each row's prediction."""
+        _check_new(frame, [outputCol])
+        columns = NodeColumns(frame, [labelCol, predictionCol], self.separator)
+        return frame.select("*", taxonomy_costs.cost_column(self, columns, cost).alias(outputCol))
+
+    def with_cost_vector(
+        self,
+        frame: DataFrame,
+        labelCol: Names = "label",
+        nodes: Nodes = None,
+        *,
+        cost: str = FULL,
+        outputCol: str = "costs",
+    ) -> DataFrame:
+        """Add each row's line of `cost_matrix` as an array, for a cost-sensitive learner."""
+        _check_new(frame, [outputCol])
+        taxonomy, _, answers = self._pick([], nodes)
+        columns = NodeColumns(frame, [labelCol], self.separator)
+        return frame.select("*", taxonomy_costs.cost_vector_column(taxonomy, columns, answers, cost).alias(outputCol))
+
+    def back_off(
+        self, probabilities: ArrayLike, classes: Iterable[Any], threshold: float = 0.5
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the deepest node with more than `threshold` of the probability, and that probability.
+
+        probabilities: rows × classes, from any classifier. classes: the node of each column.
+        """
+        tree, class_nodes = self._classes(classes, threshold)
+        checked = check_probabilities(np.asarray(probabilities), len(class_nodes))
+        best, held = back_off(tree, class_nodes, checked, threshold)
+        return np.array(tree.nodes, object)[best], held
+
+    def with_back_off(
+        self,
+        frame: DataFrame,
+        classes: Iterable[Any],
+        probabilityCol: str = "probability",
+        threshold: float = 0.5,
+        *,
+        outputCol: str = "predicted_node",
+    ) -> DataFrame:
+        """Add the results of `back_off` as `outputCol` and `outputCol` + "_probability"."""
+        names = [outputCol, f"{outputCol}_probability"]
+        _check_new(frame, names)
+        answer = back_off_column(frame, probabilityCol, *self._classes(classes, threshold), threshold)
+        return frame.select("*", answer["node"].alias(names[0]), answer["probability"].alias(names[1]))
+
+    def _pick(self, labels: Nodes, nodes: Nodes) -> tuple[Taxonomy, np.ndarray, np.ndarray]:
+        taxonomy, rows, columns = self, np.flatnonzero(self.weights.labelled), np.arange(len(self.tree))
+        if labels is not None:
+            taxonomy, rows = taxonomy._listed(labels, "`labels`")
+        if nodes is not None:
+            taxonomy, columns = taxonomy._listed(nodes, "`nodes`")
+        return *taxonomy.as_leaves(rows), columns
+
+    def _classes(self, classes: Iterable[Any], threshold: float) -> tuple[Tree, np.ndarray]:
+        if not 0 <= threshold <= 1:
+            raise InputError(f"The threshold is {threshold}, but must be from 0 to 1.")
+        taxonomy, positions = self._listed(classes, "`classes`")
+        return taxonomy.tree.with_own_leaves(positions)
+
+    def _listed(self, nodes: Iterable[Any], what: str) -> tuple[Taxonomy, np.ndarray]:
+        values = [nodes] if isinstance(nodes, str) else [text_of(node) for node in nodes]
+        return self.locate(values, np.ones(len(values)), what, leaves=False)
+
+
+def _check_new(frame: DataFrame, names: Sequence[str]) -> None:
+    if taken := [name for name in frame.columns if name.lower() in map(str.lower, names)]:
+        raise InputError(f"The data already have {quote_some(taken)}. Give another `outputCol`.")

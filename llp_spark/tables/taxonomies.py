@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import os
 import re
@@ -19,6 +18,7 @@ from llp_spark.tables.files import SeveralFilesError, is_local_file, read_text
 from llp_spark.tables.grids import HEADER_WITHIN
 from llp_spark.tables.layout import option
 from llp_spark.tables.sheet import Sheet, read_sheet
+from llp_spark.tables.taxonomy_files import tree_of_families, tree_of_lines, tree_of_obo
 from llp_spark.taxonomy.edges import SEVERAL_PARENTS, tree_of_edges
 from llp_spark.taxonomy.paths import SEPARATOR, find_paths, split_path, tree_of_paths
 from llp_spark.taxonomy.tree import Tree
@@ -63,7 +63,7 @@ class TaxonomyLayout:
     def headings(self) -> list[str]:
         named = [name for name in (self.node_col, self.parent_col, *self.level_cols) if name]
         levels = [f"{word} {depth}" for word in _LEVEL_WORDS for depth in (1, 2)]
-        return [*named, *_NODES, *_PARENTS, *_PATHS, *levels]
+        return [*named, *_NODES, *_PARENTS, *_NAMES, *_PATHS, *levels]
 
 
 def read_tree(spark: SparkSession | None, source: Any, layout: TaxonomyLayout) -> Tree:
@@ -123,9 +123,7 @@ def _tree_of_edge_list(
         differ = find_paths(tree, _level_paths(sheet, levels, layout.separator)) != tree.positions(nodes)
         if differ.any():
             shown = quote_some(nodes[at] for at in np.flatnonzero(differ))
-            log.warning(
-                "In %s, parents and levels disagree at %s. The parents count.%s", sheet.source, shown, by_levels
-            )
+            log.warning("In %s, parents and levels disagree at %s. Parents are used.%s", sheet.source, shown, by_levels)
     return tree
 
 
@@ -172,51 +170,12 @@ def _read_headless(spark: SparkSession | None, location: str, layout: TaxonomyLa
     except SeveralFilesError:
         return None
     if name.endswith((".obo", ".obo.gz")):
-        return _tree_of_obo(text, location, layout)
+        return tree_of_obo(text, location, layout.several_parents)
     lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("#")]
     top = [{fold(cell) for cell in re.split(r'[\t;|,"]', line)} for line in lines[:HEADER_WITHIN]]
     headings = {fold(heading) for heading in layout.headings}
     if any(len(cells & headings) > (0 if at == 0 else 1) for at, cells in enumerate(top)):
         return None
     if name.endswith((".taxonomy", ".taxonomy.gz")):
-        families = [[cell.strip() for cell in line.split("\t") if cell.strip()] for line in lines]
-        edges = [(child, family[0]) for family in families for child in family[1:]]
-        if edges:
-            children, parents = zip(*edges, strict=True)
-            return tree_of_edges(children, parents, None, location, layout.several_parents)
-    return _tree_of_lines(lines, location, layout.separator)
-
-
-def _tree_of_lines(lines: list[str], source: str, separator: str) -> Tree | None:
-    """One path a line, all or none of them after an id: `3237 - Animals > Live Animals`."""
-    lines = [line[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', line) else line for line in lines]
-    numbered = [re.fullmatch(r"(\S+) - (.+)", line) for line in lines]
-    ids = None
-    if all(numbered):
-        ids, lines = [match[1] for match in numbered if match], [match[2] for match in numbered if match]
-    paths = [split_path(line, separator) for line in lines]
-    if not any(len(path) > 1 for path in paths):
-        return None
-    return tree_of_paths(paths, separator, ids, source)
-
-
-def _tree_of_obo(text: str, source: str, layout: TaxonomyLayout) -> Tree:
-    """The terms that are not obsolete, joined by `is_a`."""
-    try:
-        import obonet
-    except ImportError:
-        raise InputError(f'Reading {source} needs the obo extra: pip install "llp-spark[obo]".') from None
-    try:
-        graph = obonet.read_obo(io.StringIO(text))
-    except (ValueError, KeyError) as error:
-        raise InputError(f"{source} is not an OBO file: {str(error)[:300].strip()}. Correct that line.") from None
-    edges = [
-        (term, parent, facts.get("name", term))
-        for term, facts in graph.nodes(data=True)
-        if facts or graph.out_degree(term)
-        for parent in facts.get("is_a", [None])
-    ]
-    if not edges:
-        raise InputError(f"{source} has no [Term] with a name or a parent. Check that it is an OBO file.")
-    terms, parents, names = zip(*edges, strict=True)
-    return tree_of_edges(terms, parents, names, source, layout.several_parents)
+        return tree_of_families(lines, location, layout.several_parents)
+    return tree_of_lines(lines, location, layout.separator)

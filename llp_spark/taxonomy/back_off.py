@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from llp_spark.errors import InputError
 from llp_spark.taxonomy.tree import Shape, Tree
 
 _BLOCK_CELLS = 2**17  # nodes × rows that stay in the processor's cache
+_ROUNDING = 0.02
 
 
 def back_off(
@@ -37,6 +39,18 @@ def back_off(
             own[columns] = probabilities[rows].T
         nodes[rows], held[rows] = _deepest(shape, shape.subtree_sums(own), bar)
     return used[nodes], np.minimum(held, 1.0)
+
+
+def check_probabilities(probabilities: np.ndarray, classes: int) -> np.ndarray:
+    if probabilities.ndim != 2 or probabilities.shape[1] != classes:
+        raise InputError(f"The probabilities have the shape {probabilities.shape}. Give rows × {classes} classes.")
+    totals, least = probabilities.sum(axis=1), probabilities.min(axis=1)
+    for row in np.flatnonzero(~(np.abs(totals - 1) <= _ROUNDING) | (least < 0))[:1]:
+        raise InputError(
+            f"A row of probabilities adds up to {totals[row]:.3g}, and its least is {least[row]:.3g}. Backing off "
+            "needs probabilities from zero up that add up to one, not scores or percentages."
+        )
+    return probabilities
 
 
 def _deepest(shape: Shape, mass: np.ndarray, bar: float) -> tuple[np.ndarray, np.ndarray]:

@@ -8,11 +8,18 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.taxonomy.tree import Shape
 
 FULL, FIGURE_2, HELD_OUT = COST_KINDS = ("full", "figure-2", "held-out")
+_BLOCK_CELLS = 2**16
 
 
 def harmonic(k: ArrayLike) -> np.ndarray:
     """H(k) = 1 + 1/2 + … + 1/k, extended to fractions. H(0) is exactly 0."""
     return digamma(np.asarray(k, float) + 1) - digamma(1.0)
+
+
+def check_kind(kind: str) -> str:
+    if kind not in COST_KINDS:
+        raise InputError(f'The cost "{kind}" is not known. Pick one of {quote_some(COST_KINDS)}.')
+    return kind
 
 
 class Costs:
@@ -29,9 +36,7 @@ class Costs:
     """
 
     def __init__(self, tree: Shape, counts: ArrayLike, kind: str = FULL) -> None:
-        if kind not in COST_KINDS:
-            raise InputError(f'The cost "{kind}" is not known. Pick one of {quote_some(COST_KINDS)}.')
-        self.tree, self.kind = Shape(tree.parents), kind
+        self.tree, self.kind = Shape(tree.parents), check_kind(kind)
         own = np.asarray(counts, float)
         under = tree.subtree_sums(own)
         self._counted = (own >= 1) & (kind != HELD_OUT) & (own == np.round(own)).all()
@@ -49,4 +54,9 @@ class Costs:
 
     def matrix(self, labels: ArrayLike, nodes: ArrayLike) -> np.ndarray:
         """labels × nodes."""
-        return self.between(np.asarray(labels)[:, None], np.asarray(nodes)[None, :])
+        labels, nodes = np.asarray(labels), np.asarray(nodes)
+        costs = np.empty((len(labels), len(nodes)))
+        step = _BLOCK_CELLS // max(len(nodes), 1) + 1
+        for start in range(0, len(labels), step):
+            costs[start : start + step] = self.between(labels[start : start + step, None], nodes)
+        return costs

@@ -47,8 +47,10 @@ class Shape:
     def path_sums(self, values: ArrayLike) -> np.ndarray:
         """For each node, the sum of `values` (along axis 0) from the root down to the node, both included."""
         sums = np.asarray(values)
-        for stride in self._strides:
-            sums = stride.T @ sums
+        for jump in self._jumps:
+            above = sums[jump]
+            above[jump < 0] = 0
+            sums = sums + above
         return sums
 
     def common_ancestors(self, a: ArrayLike, b: ArrayLike) -> np.ndarray:
@@ -136,6 +138,13 @@ class Tree(Shape):
             self.names + tuple(self.names[at] + ITSELF for at in lacking),
         )
         return tree if len(lacking) else self, moved[labels]
+
+    def without_own_leaves(self) -> np.ndarray:
+        """Each node's position, but that of A for "A (itself)"."""
+        positions = np.arange(len(self))
+        own = [at for at, node in enumerate(self.nodes) if node.endswith(ITSELF) and at]
+        positions[own] = self.parents[own]
+        return positions
 
     @cached_property
     def _index(self) -> dict[str | None, int]:

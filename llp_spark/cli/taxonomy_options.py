@@ -1,0 +1,46 @@
+"""The options that say which taxonomy to read, and how."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from llp_spark.cli.options import NAMES, as_params, option_group
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from llp_spark.ml.taxonomy import Taxonomy
+
+_READING = ("node_col", "parent_col", "level_cols", "separator", "several_parents")
+
+taxonomy_options = option_group(
+    click.option(
+        "--taxonomy",
+        metavar="SRC",
+        help="An edge list, paths, level columns or an .obo file. Leave it out if the labels are paths or levels.",
+    ),
+    click.option("--separator", metavar="TEXT", help='What stands between the names of a path.  [default: " > "]'),
+    click.option("--node-col", metavar="COL", help="The taxonomy's column of ids, if it has an unusual name."),
+    click.option("--parent-col", metavar="COL", help="The taxonomy's column of parents, likewise."),
+    click.option("--level-cols", type=NAMES, help="Read the taxonomy from these columns, one for each level."),
+    click.option(
+        "--several-parents",
+        type=click.Choice(["refuse", "first"]),
+        help="Refuse a node with several parents, or keep the one listed first.  [default: refuse]",
+    ),
+)
+
+
+def pop_taxonomy(spark: SparkSession, options: dict[str, Any], encoding: str) -> Taxonomy:
+    """Take `taxonomy_options` out of a command's options, and read what they name."""
+    from llp_spark.ml.taxonomy import Taxonomy
+
+    source, reading = options.pop("taxonomy"), {name: options.pop(name) for name in _READING}
+    if source is None and (idle := [name for name in _READING if reading[name] and name != "separator"]):
+        raise click.UsageError(
+            f"--{idle[0].replace('_', '-')} describes the file given with --taxonomy. For levels in the data, list "
+            "their columns in --label-col."
+        )
+    return Taxonomy.read(source, encoding=encoding, spark=spark, **as_params(reading))

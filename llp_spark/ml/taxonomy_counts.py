@@ -1,0 +1,144 @@
+"""Counting the labels and predictions of a DataFrame, and turning them into nodes on the executors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.ml.columns import number_input
+from llp_spark.ml.taxonomy_labels import Names, as_names, label_text
+from llp_spark.tables.cells import encode
+from llp_spark.tables.names import column
+from llp_spark.taxonomy.hierarchy import AnyHierarchy, check_counts
+from llp_spark.taxonomy.node_index import NodeIndex
+
+MAX_VALUES = 2_000_000  # the most labels and predictions that reach the driver
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A column's distinct values, the rows that hold each, and what to call the column in a message."""
+
+    values: list[str | None]
+    rows: np.ndarray
+    what: str
+
+
+class NodeColumns:
+    """A label column and any prediction columns. Spark groups them as they are; only the groups become text."""
+
+    def __init__(
+        self,
+        frame: DataFrame,
+        columns: Sequence[Names],
+        separator: str,
+        count_col: str | None = None,
+        group_cols: Names = (),
+    ) -> None:
+        if frame.isStreaming:
+            raise InputError("Labels cannot be counted on a stream. Do it for each batch, inside foreachBatch.")
+        for names in columns:
+            label_text(frame, names, separator)  # refuses a wrong name or type
+        self.frame, self._separator = frame, separator
+        self._names = [as_names(names) for names in columns]
+        self._parts = [[column(frame, name)[0] for name in names] for names in self._names]
+        self._aliases = [[f"c{at}_{level}" for level in range(len(names))] for at, names in enumerate(self._names)]
+        self.count = _checked_count(number_input(frame, count_col, "count")) if count_col else None
+        self.group = F.xxhash64(*(column(frame, name)[0] for name in as_names(group_cols))) if group_cols else None
+
+    @property
+    def hashes(self) -> dict[str, Column]:
+        """What crosses to Python in place of each column: numbers travel and are looked up faster than text."""
+        return {f"node{at}": F.xxhash64(*parts) for at, parts in enumerate(self._parts)}
+
+    def labels(self) -> Distinct:
+        """The values of the one column."""
+        if counted := self.together():
+            return counted[0][0]
+        raise self._too_many_values()
+
+    def together(self) -> tuple[list[Distinct], np.ndarray, np.ndarray, np.ndarray | None] | None:
+        """Count each combination of the columns, in one pass; None if there are too many.
+
+        Returns each column's values; then for each combination its values' positions, its rows and its group.
+        """
+        group = [] if self.group is None else ["group"]
+        counted = self._aliased().groupBy(*sum(self._aliases, group)).agg(self._rows())
+        limit = MAX_VALUES // len(self._names)
+        table = counted.select(*self._texts(counted), "rows", *group).limit(limit + 1).toArrow()
+        if len(table) > limit:
+            return None
+        rows = table["rows"].to_numpy().astype(float)
+        encoded = [encode(table.column(at).combine_chunks()) for at in range(len(self._names))]
+        distinct = [self._distinct(at, text, np.bincount(codes, rows)) for at, (text, codes) in enumerate(encoded)]
+        groups = encode(table["group"].combine_chunks())[1] if group else None
+        return distinct, np.column_stack([codes for _, codes in encoded]), rows, groups
+
+    def apart(self) -> tuple[list[Distinct], list[np.ndarray]]:
+        """Count each column on its own, all in one pass. Returns each column's values, and their hashes."""
+        sets = [[F.col(alias) for alias in aliases] for aliases in self._aliases]
+        which = F.coalesce(*(F.when(F.grouping(parts[0]) == 0, at) for at, parts in enumerate(sets)))
+        every = [part for parts in sets for part in parts]
+        counted = self._aliased().groupingSets(sets, *every).agg(self._rows(), which.alias("which"))  # type: ignore[arg-type]
+        text = F.get(F.array(*self._texts(counted)), "which")
+        hashed = F.get(F.array(*(F.xxhash64(*parts) for parts in sets)), "which")
+        limit = MAX_VALUES * len(sets)
+        table = counted.select(text.alias("text"), hashed.alias("hash"), "rows", "which").limit(limit + 1).toArrow()
+        if len(table) > limit:
+            raise self._too_many_values()
+        own = [table.filter(pc.equal(table["which"], at)) for at in range(len(sets))]
+        distinct = [self._distinct(at, part["text"], part["rows"].to_numpy()) for at, part in enumerate(own)]
+        return distinct, [part["hash"].to_numpy() for part in own]
+
+    def _too_many_values(self) -> InputError:
+        return InputError(
+            f"There are over {MAX_VALUES:,} different values in {quote_some(map(', '.join, self._names))}, which is "
+            "the limit. Check that you named columns of nodes, not of row ids."
+        )
+
+    def _aliased(self) -> DataFrame:
+        named = {"count": self.count, "group": self.group}
+        for aliases, parts in zip(self._aliases, self._parts, strict=True):
+            named.update(zip(aliases, parts, strict=True))
+        return self.frame.select(*(values.alias(name) for name, values in named.items() if values is not None))
+
+    def _rows(self) -> Column:
+        return (F.count("*") if self.count is None else F.sum("count")).alias("rows")
+
+    def _texts(self, counted: DataFrame) -> list[Column]:
+        return [
+            label_text(counted, names, self._separator).alias(f"text{at}") for at, names in enumerate(self._aliases)
+        ]
+
+    def _distinct(self, at: int, text: pa.Array | pa.ChunkedArray, rows: np.ndarray) -> Distinct:
+        return Distinct(text.to_pylist(), rows.astype(float), f'Column "{", ".join(self._names[at])}"')
+
+
+def locate_columns(taxonomy: AnyHierarchy, columns: Sequence[Distinct]) -> tuple[AnyHierarchy, list[np.ndarray]]:
+    """The positions of the first column's values as true labels, and of the others' as predictions."""
+    check_counts(columns[0].values, columns[0].rows)
+    positions = []
+    for distinct in columns:
+        taxonomy, found = taxonomy.locate(distinct.values, distinct.rows, distinct.what, leaves=False)
+        positions.append(found)
+    taxonomy, positions[0] = taxonomy.as_leaves(positions[0])
+    return taxonomy, positions
+
+
+def index_columns(taxonomy: AnyHierarchy, columns: NodeColumns) -> tuple[AnyHierarchy, NodeIndex, np.ndarray]:
+    """Check every value in one pass. Returns the index for `columns.hashes`, and the rows of each label."""
+    distinct, hashes = columns.apart()
+    taxonomy, positions = locate_columns(taxonomy, distinct)
+    return taxonomy, NodeIndex(hashes, positions), np.bincount(positions[0], distinct[0].rows, len(taxonomy.tree))
+
+
+def _checked_count(count: Column) -> Column:
+    """A null or negative count becomes NaN, which no sum can hide."""
+    return F.when(count >= 0, count).otherwise(float("nan"))

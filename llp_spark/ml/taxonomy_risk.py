@@ -1,0 +1,84 @@
+"""The risk of prediction columns in a DataFrame."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import functions as F
+
+from llp_spark.engine.reducing import SparkReduce
+from llp_spark.errors import InputError, quote_some
+from llp_spark.ml.columns import select_inputs
+from llp_spark.ml.taxonomy_counts import NodeColumns, index_columns, locate_columns
+from llp_spark.taxonomy.costs import FULL, HELD_OUT, check_kind
+from llp_spark.taxonomy.estimators import ESTIMATORS, EXACT, estimate_risks
+from llp_spark.taxonomy.hierarchy import Hierarchy
+from llp_spark.taxonomy.risk import Cells, OverCells, Risks, Score, measure_risks
+from llp_spark.taxonomy.weights import Weights
+
+# Merging independent groups at random leaves them independent, and bounds what the driver holds.
+_GROUP_BUCKETS = 2**16
+
+log = logging.getLogger("llp_spark")
+
+
+def risks_of(
+    taxonomy: Hierarchy, columns: NodeColumns, names: Sequence[str], kind: str | None, estimator: str, seed: int
+) -> Risks:
+    """One aggregation, if the driver can hold each combination of label and predictions; else on the executors."""
+    stored = taxonomy.labelled is not None
+    kind = check_kind(kind or (HELD_OUT if stored else FULL))
+    if estimator not in ESTIMATORS:
+        raise InputError(f'The estimator "{estimator}" is not known. Pick one of {quote_some(ESTIMATORS)}.')
+    if estimator != EXACT and (stored or kind != FULL or columns.group is not None):
+        raise InputError(
+            f'The estimator "{estimator}" takes its costs from independent rows of the data. Use it without stored '
+            "weights, a group column or another cost."
+        )
+
+    def measure(over_cells: OverCells, grown: Hierarchy, label_rows: np.ndarray, groups: int | None) -> Risks:
+        weights = grown.weights if stored else Weights(grown.tree, label_rows)
+        return measure_risks(over_cells, names, label_rows, weights, kind, own_counts=not stored, groups=groups)
+
+    if counted := columns.together():
+        distinct, codes, rows, groups = counted
+        taxonomy, positions = locate_columns(taxonomy, distinct)
+        nodes = np.column_stack([found[column] for found, column in zip(positions, codes.T, strict=True)])
+        cells = Cells(nodes[:, 0], nodes[:, 1:], rows, groups)
+        label_rows = np.bincount(cells.labels, rows, len(taxonomy.tree))
+        risks = measure(lambda step: step(cells), taxonomy, label_rows, None if groups is None else groups.max() + 1)
+        return risks if estimator == EXACT else estimate_risks(risks, cells, estimator, seed)
+
+    if estimator != EXACT:
+        raise InputError(
+            f'There are too many combinations of label and predictions for the estimator "{estimator}", which draws '
+            f'them on the driver. Use "{EXACT}", fewer prediction columns, or a sample of the rows.'
+        )
+    log.info("Too many combinations of label and predictions for the driver, so the executors price the rows")
+    taxonomy, index, label_rows = index_columns(taxonomy, columns)
+    inputs = columns.hashes
+    if columns.count is not None:
+        inputs["rows"] = columns.count
+    if columns.group is not None:
+        inputs["group"] = F.pmod(columns.group, F.lit(_GROUP_BUCKETS))
+    reduce = SparkReduce(select_inputs(columns.frame, inputs))
+
+    def over_cells(step: Callable[[Cells], Any]) -> Any:
+        return reduce(lambda batch: step(index.cells(batch)))
+
+    return measure(over_cells, taxonomy, label_rows, None if columns.group is None else _GROUP_BUCKETS)
+
+
+def risk_table(risks: Risks) -> pa.Table:
+    """One row for each prediction column. What is not known is null."""
+    numbers = [part.name for part in fields(Score) if part.name not in ("prediction_col", "label_loss")]
+    table = {"prediction_col": [score.prediction_col for score in risks.scores]}
+    table |= {
+        name: pa.array([getattr(score, name) for score in risks.scores], pa.float64(), from_pandas=True)
+        for name in numbers
+    }
+    table["costliest_nodes"] = [risks.costliest(score.prediction_col) for score in risks.scores]
+    return pa.table(table)

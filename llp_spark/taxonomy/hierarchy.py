@@ -1,0 +1,113 @@
+"""A tree with the way its nodes are spelt, and perhaps a corpus's counts: all of a taxonomy that needs no Spark."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.taxonomy.matching import check_filled, find, unknown_error, with_new_paths
+from llp_spark.taxonomy.paths import SEPARATOR, split_path, tree_of_paths
+from llp_spark.taxonomy.tree import ITSELF, ROOT, Tree
+from llp_spark.taxonomy.weights import Weights
+
+_NO_TREE = Tree((ROOT,), np.array([-1]), (ROOT,))
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy:
+    """separator: what stands between the names of a path.
+    complete: whether the tree lists every node, or only the labels seen so far.
+    labelled: the rows of a corpus that are labelled with each node itself, once they are counted.
+    """
+
+    tree: Tree = _NO_TREE
+    separator: str = SEPARATOR
+    complete: bool = True
+    labelled: np.ndarray | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.separator:
+            raise InputError('--separator is empty. Give what stands between the names of a path, such as "/".')
+
+    @property
+    def has_nodes(self) -> bool:
+        return self.tree.nodes != (ROOT,)
+
+    @property
+    def weights(self) -> Weights:
+        if self.labelled is None:
+            raise InputError("This taxonomy has no counts yet. Use what `calibrate` or `with_weights` returns.")
+        return Weights(self.tree, self.labelled)
+
+    @property
+    def labels(self) -> list[str]:
+        """The nodes that counted rows are labelled with."""
+        return [self.tree.nodes[at] for at in np.flatnonzero(self.weights.labelled)]
+
+    def locate(
+        self, values: Sequence[str | None], rows: ArrayLike, what: str = "The label column", *, leaves: bool = True
+    ) -> tuple[Self, np.ndarray]:
+        """The position of each distinct value, which `rows` rows hold; or the error that lists the unknown ones.
+
+        Also returns the taxonomy that the positions refer to. With no file it is built from the values. Otherwise it
+        may have gained nodes at the end, so earlier positions still hold.
+
+        leaves: the values are true labels; see `as_leaves`.
+        """
+        rows = np.asarray(rows)
+        if not self.has_nodes:
+            check_filled(values, rows, what)
+            return self._from_labels(map(str, values), what).locate(values, rows, what, leaves=leaves)
+        tree, positions = find(self.tree, values, self.separator)
+        if not self.complete and (positions < 0).any():
+            tree, positions = find(with_new_paths(tree, values, self.separator, what), values, self.separator)
+        if len(lost := np.flatnonzero(positions < 0)):
+            unknown = [values[at] for at in lost]
+            check_filled(unknown, rows[lost], what)
+            remedy = "add them to the taxonomy" if self.complete else "list all nodes with --taxonomy"
+            raise unknown_error(
+                tree, unknown, rows[lost], what, f"A node is its id or its whole path. Correct them, or {remedy}."
+            )
+        labelled = None if self.labelled is None else np.pad(self.labelled, (0, len(tree) - len(self.tree)))
+        grown = replace(self, tree=tree, labelled=labelled)
+        return grown.as_leaves(positions) if leaves else (grown, positions)
+
+    def as_leaves(self, labels: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Move each inner node A among `labels` to its leaf "A (itself)", and its counted rows with it."""
+        if self.labelled is None:
+            tree, labels = self.tree.with_own_leaves(labels)
+            return replace(self, tree=tree), labels
+        counted = np.flatnonzero(self.labelled)
+        tree, moved = self.tree.with_own_leaves(np.append(labels, counted))
+        labelled = np.bincount(moved[len(labels) :], self.labelled[counted], len(tree))
+        return replace(self, tree=tree, labelled=labelled), moved[: len(labels)]
+
+    def with_counts(self, labels: Sequence[str | None], rows: ArrayLike, what: str = "The label column") -> Self:
+        """This taxonomy calibrated to a corpus in which each of `labels` has `rows` rows."""
+        rows = np.asarray(rows, float)
+        check_counts(labels, rows)
+        grown, positions = replace(self, labelled=None).locate(labels, rows, what)
+        return replace(grown, labelled=np.bincount(positions, rows, len(grown.tree)))
+
+    def _from_labels(self, labels: Iterable[str], what: str) -> Self:
+        paths = [split_path(label.removesuffix(ITSELF), self.separator) for label in sorted(set(labels))]
+        if all(len(path) == 1 for path in paths):
+            raise InputError(
+                f'{what} holds no path like "A{self.separator}B", only {quote_some(path[0] for path in paths)}. Give '
+                "the tree with --taxonomy, the paths' --separator, or one label column for each level."
+            )
+        return replace(self, tree=tree_of_paths(paths, self.separator, source="the labels"), complete=False)
+
+
+AnyHierarchy = TypeVar("AnyHierarchy", bound=Hierarchy)
+
+
+def check_counts(labels: Sequence[str | None], rows: np.ndarray) -> None:
+    if len(bad := np.flatnonzero(~(np.isfinite(rows) & (rows >= 0)))):
+        shown = quote_some(dict.fromkeys(labels[at] for at in bad))
+        raise InputError(f"A count is empty, negative or not a number for the labels {shown}. Correct those rows.")
+    if not rows.any():
+        raise InputError("The data have no rows, or all their counts are zero. Check the source and its filter.")

@@ -1,0 +1,45 @@
+"""What a corpus's counts say about each node."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import entr
+
+from llp_spark.taxonomy.costs import harmonic
+from llp_spark.taxonomy.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """labelled: the rows labelled with each node itself. Every array has one entry for each node of `tree`."""
+
+    tree: Tree
+    labelled: np.ndarray
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The rows labelled with the node or with any node below it."""
+        return self.tree.subtree_sums(self.labelled)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return self.counts / self.counts[0]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """ln p(parent) − ln p(node): zero for the root, and NaN for a node with no rows."""
+        return self._step(np.log(np.where(self.counts > 0, self.counts, np.nan)))
+
+    @property
+    def harmonic_weights(self) -> np.ndarray:
+        """H(n_parent) − H(n_node), which is finite for every node."""
+        return self._step(harmonic(self.counts))
+
+    @property
+    def entropy(self) -> float:
+        """Of the labels, in nats."""
+        return float(entr(self.labelled / self.counts[0]).sum())
+
+    def _step(self, values: np.ndarray) -> np.ndarray:
+        return values[np.maximum(self.tree.parents, 0)] - values

@@ -1,0 +1,68 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from llp_spark.errors import InputError
+from tests.taxonomy.by_hand import COSTS, EDGES, EXCESS_RISK, LABELS, PREDICTIONS, RISK
+
+IDS = {"R": "0", "A": "1", "B": "01", "a1": "1.1", "a2": "1.10", "b1": "001", "b2": "NA"}  # all differ only as text
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("taxonomy")
+    edges = [f"{IDS[node]},{IDS.get(parent, '')}" for node, parent in EDGES.items()]
+    (folder / "tree.csv").write_text("\n".join(["node,parent", *edges]))
+    rows = [f"{IDS[label]},{IDS[guess]},0" for label, guess in zip(LABELS, PREDICTIONS, strict=True)]
+    (folder / "rows.csv").write_text("\n".join(["label,model,root", *rows]))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(run_cli, folder):
+    def run(command, *options, output, sources=("--data", "rows.csv", "--taxonomy", "tree.csv")):
+        paths = [folder / part if part.endswith(".csv") else part for part in sources]
+        printed = run_cli("taxonomy", command, *paths, *options, "--output", folder / output)
+        with open(folder / output) as file:
+            return list(csv.DictReader(file)), printed
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def weights(run):
+    return run("weights", "--json", "-", output="weights.csv")
+
+
+def test_weights(weights):
+    rows, summary = weights[0], json.loads(weights[1])
+    assert list(rows[0]) == ["node", "parent", "path", "depth", "count", "probability", "weight", "harmonic_weight"]
+    assert list(rows[4].values())[:6] == ["1.10", "1", "0 > 1 > 1.10", "2", "1", "0.125"]
+    assert float(rows[4]["weight"]) == pytest.approx(np.log(5))
+    assert (rows[6]["weight"], float(rows[6]["harmonic_weight"])) == ("", pytest.approx(11 / 6))
+    assert (summary["rows"], summary["nodes_without_rows"]) == (8, 1)
+
+
+def test_costs_from_stored_weights(run, weights):
+    rows, _ = run("costs", output="costs.csv", sources=("--weights", "weights.csv"))
+    assert [(row["label"], row["node"]) for row in rows] == [
+        (IDS[label], IDS[node]) for label in COSTS for node in EDGES
+    ]
+    assert [float(row["cost"]) for row in rows] == pytest.approx(np.ravel(list(COSTS.values())))
+
+
+def test_risk(run):
+    (model, root), printed = run("risk", "--prediction-cols", "model,root", output="risk.csv")
+    assert list(model)[:5] == ["prediction_col", "risk", "excess_risk", "lower", "upper"]
+    numbers = [model["risk"], model["excess_risk"], root["excess_risk"], root["difference"]]
+    assert list(map(float, numbers)) == pytest.approx([RISK, EXCESS_RISK, 0, -EXCESS_RISK])
+    assert "model: risk 0.5949" in printed
+
+
+def test_a_label_outside_the_taxonomy_writes_nothing(run, folder):
+    (folder / "typo.csv").write_text("label\n1.1\n1.11\n1.11\n")
+    with pytest.raises(InputError, match=r'"1.11" \(2 rows; near "1.1"\)'):
+        run("weights", output="never.csv", sources=("--data", "typo.csv", "--taxonomy", "tree.csv"))
+    assert not (folder / "never.csv").exists()
