@@ -68,9 +68,10 @@ def connect_session(settings):
         patch.setattr("pyspark.SparkContext._active_spark_context", None)
         patch.setattr(SparkSession, "_instantiatedSession", None)
         patch.setattr(SparkSession, "_activeSession", None)
-        with SparkSession.builder.remote(f"sc://localhost:{port}").getOrCreate() as client:
-            forbid_what_serverless_forbids(patch)
-            yield client
+        client = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
+        forbid_what_serverless_forbids(patch)
+        yield client
+        client.stop()
     server.stop()
 
 

@@ -61,7 +61,7 @@ feature_options = option_group(
     click.option("--feature-cols", type=NAMES, help="The feature columns.  [default: features]"),
     click.option("--text-cols", type=NAMES, help="Feature columns to read as free text."),
     click.option("--weight-col", metavar="COL", help="A column of row weights."),
-    click.option("--kernel", metavar="NAME", help="rbf (Gaussian; the default), linear, fourier or nystroem."),
+    click.option("--kernel", metavar="NAME", help="rbf (Gaussian; the default), linear, fourier or nystrom."),
     click.option("--kernel-features", type=int, help="How many features approximate the Gaussian kernel."),
     click.option("--bandwidth", type=float, help="The Gaussian's width, in median distances.  [default: chosen]"),
     click.option("--reg-param", type=float, help="The penalty λ.  [default: chosen on held-out data]"),

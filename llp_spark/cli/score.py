@@ -42,19 +42,14 @@ def command(
 
     destination = Destination(spark, output, overwrite, replace_where, inputs=[data, model_path])
     model = load_model(model_path, spark)
-    if threshold is not None and not model.hasParam("threshold"):
-        raise InputError(
-            f"--threshold backs off in a taxonomy, and {model_path} is not a taxonomy model. Leave it out."
-        )
     model.setParams(**as_params({"output_prefix": prefix, "threshold": threshold}))
-    features = getattr(model, "features", ())
     source = read_source(
         spark,
         data,
         where,
         encoding,
-        text_cols=[feature.name for feature in features if feature.kind in ("string", "text")],
-        number_cols=[feature.name for feature in features] or None,
+        text_cols=[feature.name for feature in model.features if feature.kind in ("string", "text")],
+        number_cols=[feature.name for feature in model.features],
         keep_text=destination.format == "csv",
     )
     scored = as_written(model.score(source.frame))

@@ -54,7 +54,6 @@ def get_session() -> SparkSession:
         return SparkSession.builder.getOrCreate()
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         return _submitted_session()
-    logging.getLogger("llp_spark").info("Starting a local Spark")
     return local_session()
 
 
@@ -74,6 +73,7 @@ def local_session(settings: Mapping[str, str] | None = None) -> SparkSession:
             f"Spark needs Java 17 or 21, and there is none {where}. Install it (apt install openjdk-17-jre-headless, "
             "or brew install openjdk@17), or set JAVA_HOME to its folder."
         )
+    logging.getLogger("llp_spark").info("Starting a local Spark")
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     builder = SparkSession.builder.config(map={**_LOCAL, **_DELTA, **(settings or {})})
     with tempfile.TemporaryFile("a+", errors="replace") as log:

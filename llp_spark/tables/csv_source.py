@@ -51,6 +51,31 @@ class _Files:
         wanted = [F.lit(re.sub(f"[{ignored}]", "", "".join(row))) for row in rows]
         return reduce(or_, (letters.startswith(first) & (whole == letters) for letters in wanted), F.lit(False))
 
+    def rows_to_survey(self) -> DataFrame:
+        is_header = self.is_one_of([self.layout.header])
+        rows = self.read(_RAGGED, columnNameOfCorruptRecord=_RAGGED).select(
+            F.array(*self.cells()).alias("cells"),
+            F.col(_RAGGED).alias("line"),
+            is_header.alias("is_header"),
+            (~is_header & ~self.is_one_of(self.layout.titles)).alias("is_data"),
+            F.col("_metadata.file_path").alias("file"),
+        )
+        return rows.withColumn("is_ragged", F.col("is_data") & (F.trim("line") != ""))
+
+    def total(self, per_line: Column) -> int:
+        return self.spark.read.text(self.pattern).select(F.sum(per_line.cast("long"))).collect()[0][0]
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """`headers`: how often each file has the header. `undecoded`: a column with the replacement character."""
+
+    types: list[ColumnType]
+    headers: set[int]
+    has_breaks: bool
+    is_ragged: bool
+    undecoded: str | None
+
 
 def read_csv(
     spark: SparkSession,
@@ -70,23 +95,22 @@ def read_csv(
     charset = find_charset(encoding)
     layout = find_layout(_top(spark, first_file), encoding, source)
     files = _Files(spark, pattern, source, layout, charset)
-    columns = _survey(files)
-    has_breaks = any(column.has_breaks for column in columns)
-    _check(files, columns, has_breaks, encoding)
+    found = _survey(files)
+    _check(files, found, encoding)
 
-    if layout.titles or columns[0].headers > columns[0].files:
+    if layout.titles or found.headers - {1}:
         rows = files.read().where(~files.is_one_of([*layout.titles, layout.header]))
     else:  # without line breaks in cells, Spark can share one file among many tasks
-        rows = files.read(header=True, multiLine=has_breaks or "16" in charset.name or "\n" in "".join(layout.header))
+        has_breaks = found.has_breaks or "\n" in "".join(layout.header)
+        rows = files.read(header=True, multiLine=has_breaks or "16" in charset.name)
     text, numbers = {name.lower() for name in text_cols}, {name.lower() for name in number_cols or ()}
     selected = []
-    for name, cell, found in zip(layout.names, files.cells(), columns, strict=True):
-        kind = column_type(Spelling(found.spellings or 0), bool(found.places_vary), layout.separator)
+    for name, cell, kind in zip(layout.names, files.cells(), found.types, strict=True):
         if name.lower() in text or not (kind.is_exact or number_cols is None or name.lower() in numbers):
             kind = ColumnType("string")
         selected.append(converted(cell, kind, layout.separator).alias(name))
     own = {name.lower() for name in layout.names}
-    selected += [F.col(quoted(name)) for name in rows.columns[len(columns) :] if name.lower() not in own]
+    selected += [F.col(quoted(name)) for name in rows.columns[len(layout.names) :] if name.lower() not in own]
     if keep_text:
         cells = [cell.alias(name) for cell, name in zip(files.cells(), layout.names, strict=True)]
         selected.append(F.struct(*cells).alias(AS_WRITTEN))
@@ -108,55 +132,57 @@ def _top(spark: SparkSession, file: str) -> bytes:
     return b"\n".join(line[0] for line in top)[: 4 * _TOP_BYTES]
 
 
-def _survey(files: _Files) -> list[Row]:
-    """One row of findings per column. What concerns whole rows is counted with the first."""
-    layout = files.layout
-    rows = files.read(_RAGGED, columnNameOfCorruptRecord=_RAGGED).select(
-        F.array(*files.cells()).alias("cells"),
-        F.col(_RAGGED).alias("ragged"),
-        files.is_one_of([layout.header]).alias("is_header"),
-        files.is_one_of(layout.titles).alias("is_title"),
-        F.col("_metadata.file_path").alias("file"),
-    )
-    cells = rows.select("ragged", "is_header", "is_title", "file", F.posexplode("cells").alias("position", "written"))
-    is_first, is_header = F.col("position") == 0, F.col("is_header")
-    is_data = ~is_header & ~F.col("is_title")
-    cell = F.when(is_data, F.trim("written"))
-    cells = cells.select("*", cell.alias("cell"))
+def _survey(files: _Files) -> _Findings:
+    """One aggregate of fixed-size values over all cells, so that neither its plan nor its memory grows with them."""
+    rows = files.rows_to_survey()
+    cells = rows.select("is_ragged", "is_header", "is_data", "file", F.posexplode("cells").alias("position", "written"))
+    cells = cells.withColumn("cell", F.when(F.col("is_data"), F.trim("written")))
     cell = F.col("cell")
-    findings = cells.groupBy("position").agg(
-        F.bit_or(spelling(cell, layout.separator)).alias("spellings"),
-        (F.min(decimal_places(cell)) < F.max(decimal_places(cell))).alias("places_vary"),
+    groups = cells.groupBy("position", F.when(F.col("position") == 0, F.col("file"))).agg(
+        F.bit_or(spelling(cell, files.layout.separator)).alias("spellings"),
+        F.min(decimal_places(cell)).alias("fewest_places"),
+        F.max(decimal_places(cell)).alias("most_places"),
         F.bool_or(cell.contains("\n") | cell.contains("\r")).alias("has_breaks"),
         F.bool_or(cell.contains("\ufffd")).alias("undecoded"),
-        F.count_if(is_first & is_header).alias("headers"),
-        F.size(F.collect_set(F.when(is_first, F.col("file")))).alias("files"),
-        F.min(F.when(is_first & is_data, F.left("ragged", F.lit(80)))).alias("ragged"),
+        F.bool_or("is_ragged").alias("is_ragged"),
+        F.count_if("is_header").alias("headers"),
     )
-    return sorted(findings.collect())
+    found = groups.collect()
+    columns: list[list[Row]] = [[] for _ in files.slots]
+    for group in found:
+        columns[group.position].append(group)
+    return _Findings(
+        types=[_type_of(column, files.layout.separator) for column in columns],
+        headers={group.headers for group in columns[0]},
+        has_breaks=any(group.has_breaks for group in found),
+        is_ragged=any(group.is_ragged for group in found),
+        undecoded=next((files.layout.names[group.position] for group in found if group.undecoded), None),
+    )
 
 
-def _check(files: _Files, columns: Sequence[Row], has_breaks: bool, encoding: str) -> None:
+def _type_of(groups: Sequence[Row], separator: str) -> ColumnType:
+    places = {count for group in groups for count in (group.fewest_places, group.most_places)} - {None}
+    return column_type(Spelling(reduce(or_, (group.spellings for group in groups), 0)), len(places) > 1, separator)
+
+
+def _check(files: _Files, found: _Findings, encoding: str) -> None:
     source, layout, is_bytes = files.source, files.layout, "16" not in files.charset.name
-    if not columns:
-        raise InputError(f"{source} is empty. It needs a header and at least one row.")
-    lines = files.spark.read.text(files.pattern)
-    undecoded = [name for name, column in zip(layout.names, columns, strict=True) if column.undecoded]
-    if undecoded and files.charset.name == "utf-8" and not lines.where(~F.is_valid_utf8("value")).isEmpty():
-        raise InputError(f'{source} is not {encoding} text (column "{undecoded[0]}"). {ENCODING_REMEDY}')
-    if has_breaks and is_bytes and lines.select(F.sum(F.regexp_count("value", F.lit('"')))).collect()[0][0] % 2:
+    if found.undecoded and files.charset.name == "utf-8" and files.total(~F.is_valid_utf8("value")):
+        raise InputError(f'{source} is not {encoding} text (column "{found.undecoded}"). {ENCODING_REMEDY}')
+    if found.has_breaks and is_bytes and files.total(F.regexp_count("value", F.lit('"'))) % 2:
         raise InputError(
             f"A quote opens and never closes in {source}, so that a cell swallows the rows under it. Put quotes round "
             'any cell that holds one, and double it there: "5"" disk".'
         )
-    if columns[0].headers < columns[0].files:
+    if 0 in found.headers:
         raise InputError(
             f"The files of {source} do not all have the header {layout.separator.join(layout.names)[:200]}. Give them "
             "the same columns in the same order, and keep other files out of the folder."
         )
-    if columns[0].ragged is not None:
+    if found.is_ragged:
+        ragged = files.rows_to_survey().where("is_ragged").limit(1).collect()[0].line
         raise InputError(
-            f"A row of {source} does not have the {len(columns)} cells of its header. It starts "
-            f"{columns[0].ragged.strip()!r}. The file must be one table under one header, with quotes round any cell "
+            f"A row of {source} does not have the {len(layout.names)} cells of its header. It starts "
+            f"{ragged.strip()[:80]!r}. The file must be one table under one header, with quotes round any cell "
             f"that holds {layout.separator!r}."
         )

@@ -1,4 +1,4 @@
-"""What Delta demands of a result, checked from schemas alone."""
+"""What Delta demands of a result, checked before it is computed."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from llp_spark.tables.names import quoted
 
 _CLASSES = "llp_spark.classes"
 _CLASS_COLUMNS = ("probability", "label")
+_REMEDY = "Write to a new table, or replace all of this one with --overwrite."
 _REFUSED = re.compile(r"[ ,;{}()\n\t=]")
 # Tonight's CSV file may have only whole numbers, or nothing, in a column that had more last night.
 _WIDER = {"bigint": ("double", "string"), "int": ("bigint", "double"), "float": ("double",), "date": ("string",)}
@@ -36,6 +37,22 @@ def with_classes(frame: DataFrame, classes: Sequence[str] | None) -> DataFrame:
     return frame.select(*(marked if name == names[0] else F.col(quoted(name)) for name in frame.columns))
 
 
+def check_same_classes(table: DataFrame, name: str, classes: Sequence[str] | None, location: str) -> None:
+    """A table that someone else created has no classes in its schema, but our last commit to it names them."""
+    if not classes:
+        return
+    before = next(filter(None, (field.metadata.get(_CLASSES) for field in table.schema)), None)
+    if before is None:
+        history = table.sparkSession.sql(f"DESCRIBE HISTORY {name}").orderBy(F.desc("version"))
+        recorded = history.select(F.from_json("userMetadata", "classes array<string>")["classes"]).collect()
+        before = next((row[0] for row in recorded if row[0]), None)
+    if before and before != list(classes):
+        raise InputError(
+            f"{location} was written with the classes {quote_some(before)}, and this model has {quote_some(classes)}. "
+            f"Their rows cannot share a table. {_REMEDY}"
+        )
+
+
 def same_columns(one: T.StructType, other: T.StructType) -> bool:
     def describe(schema: T.StructType) -> list[tuple]:
         return [(field.name, field.dataType.simpleString(), field.metadata.get(_CLASSES)) for field in schema]
@@ -45,22 +62,15 @@ def same_columns(one: T.StructType, other: T.StructType) -> bool:
 
 def fit_to_table(frame: DataFrame, table: T.StructType, location: str) -> DataFrame:
     """The rows in the types of the table that they are added to."""
-    remedy = "Write to a new table, or replace all of this one with --overwrite."
     stored = {field.name.lower(): field for field in table}
     if new := [name for name in frame.columns if name.lower() not in stored]:
-        raise InputError(f"{location} has no column {quote_some(new)}, which the new rows have. {remedy}")
+        raise InputError(f"{location} has no column {quote_some(new)}, which the new rows have. {_REMEDY}")
     columns = []
     for field in frame.schema:
         old, values = stored[field.name.lower()], F.col(quoted(field.name))
-        before, now = old.metadata.get(_CLASSES), field.metadata.get(_CLASSES)
-        if before and now and before != now:
-            raise InputError(
-                f"{location} was written with the classes {quote_some(before)}, and this model has "
-                f"{quote_some(now)}. Their rows cannot share a table. {remedy}"
-            )
         have, want = field.dataType.simpleString(), old.dataType.simpleString()
         if have != want and have != "void" and want not in _WIDER.get(have, ()):
-            raise InputError(f'Column "{field.name}" is {want} in {location}, but {have} in the new rows. {remedy}')
+            raise InputError(f'Column "{field.name}" is {want} in {location}, but {have} in the new rows. {_REMEDY}')
         columns.append(values if have == want else values.cast(old.dataType).alias(field.name))
     return frame.select(*columns)
 

@@ -60,6 +60,17 @@ def is_delta(spark: SparkSession, path: str) -> bool:
     return exists(spark, f"{path}/_delta_log")
 
 
+def check_not_inside_delta(spark: SparkSession, location: str) -> None:
+    """Only a Delta table's log knows which of its files count, so a partition's folder is neither read nor written."""
+    path = full_path(location)
+    table = re.sub(r"(/[^/]+=[^/]*)*(/(\*|part-)[^/]*)?$", "", path)
+    if table != path and is_delta(spark, table):
+        raise InputError(
+            f"{location} is inside the Delta table {table}. Name the table, and pick its rows with --where or "
+            "--replace-where."
+        )
+
+
 def require_delta(spark: SparkSession, path: str) -> None:
     """Raise Spark's own error if the session has no Delta. There need be no table at the path."""
     try:

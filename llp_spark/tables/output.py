@@ -14,7 +14,13 @@ from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.tables import locations
-from llp_spark.tables.delta_output import check_delta_names, fit_to_table, same_columns, with_classes
+from llp_spark.tables.delta_output import (
+    check_delta_names,
+    check_same_classes,
+    fit_to_table,
+    same_columns,
+    with_classes,
+)
 from llp_spark.tables.file_output import renamable_path, write_files
 from llp_spark.tables.files import spark_errors
 from llp_spark.tables.locations import Location
@@ -22,6 +28,7 @@ from llp_spark.tables.names import quoted
 from llp_spark.tables.sources import Source
 
 _FORMATS = {".csv": "csv", ".csv.gz": "csv", ".parquet": "parquet"}
+_SPARKS_OWN = re.compile(r".*\.crc|_SUCCESS|_temporary|_(started|committed)_.*|\.DS_Store")
 _MISLEADING = re.compile(r"\.(tsv|txt|json|jsonl|xlsx?|html|orc|avro|gz|zip)$", re.IGNORECASE)
 
 
@@ -63,12 +70,14 @@ class Destination:
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise InputError(f"The result would have {quote_some(repeated)} twice. Rename that column in the data.")
         if self.format == "delta":
-            frame = with_classes(frame, (metadata or {}).get("classes"))
+            classes = (metadata or {}).get("classes")
+            frame = with_classes(frame, classes)
             current = self._current() if self.exists else None
             check_delta_names(frame.schema, current.schema if current else None)
             if self.replace_where is not None:
                 self._check_condition(frame)
                 if current:
+                    check_same_classes(current, self._name, classes, self.location)
                     frame = fit_to_table(frame, current.schema, self.location)
         empty = [field.name for field in frame.schema if field.dataType.typeName() == "void"]
         return frame.withColumns({name: F.lit(None).cast("string") for name in empty}) if empty else frame
@@ -92,7 +101,9 @@ class Destination:
         elif self.overwrite:
             writer = writer.mode("overwrite").option("partitionOverwriteMode", "static")
             if self.exists and not same_columns(self._current().schema, frame.schema):
+                partitions = self.spark.sql(f"DESCRIBE DETAIL {self._name}").collect()[0].partitionColumns
                 writer = writer.option("overwriteSchema", True)
+                writer = writer.partitionBy(*partitions) if partitions and {*partitions} <= {*frame.columns} else writer
         try:
             writer.saveAsTable(self.location) if self.is_table else writer.save(self.path)
         except AnalysisException as error:
@@ -102,6 +113,10 @@ class Destination:
                 f'Some rows for {self.location} do not meet --replace-where "{self.replace_where}", so a rerun would '
                 "double them. Nothing was written. Pick the same rows with --where."
             ) from None
+
+    @property
+    def _name(self) -> str:
+        return self.location if self.is_table else locations.delta_name(self.path)
 
     def _current(self) -> DataFrame:
         reader = self.spark.read
@@ -166,6 +181,7 @@ class Destination:
 
     def _find_files(self) -> bool:
         spark, path = self.spark, self.path
+        locations.check_not_inside_delta(spark, self.location)
         is_delta = locations.is_delta(spark, path)
         if self.format == "delta" and is_delta:
             # A first write that was killed leaves a log with no commit.
@@ -173,6 +189,8 @@ class Destination:
         files = locations.list_files(spark, locations.literal(path))
         ours = re.compile(rf".*(/part-[^/]*\.{self.format}(\.gz)?|/{re.escape(os.path.basename(path))})")
         foreign = [file for file in files if self.format == "delta" or not ours.fullmatch(file)]
+        if (local := locations.driver_path(path)) and os.path.isdir(local):
+            foreign += [name for name in os.listdir(local) if name[0] in "._" and not _SPARKS_OWN.fullmatch(name)]
         if foreign or is_delta:
             raise InputError(
                 f"{self.location} exists and is not a {self.format} table, so it is never replaced: it holds "

@@ -13,6 +13,7 @@ from llp_spark.tables.csv_source import read_csv
 from llp_spark.tables.files import spark_errors
 from llp_spark.tables.locations import (
     Location,
+    check_not_inside_delta,
     delta_name,
     full_path,
     is_delta,
@@ -88,12 +89,7 @@ def _latest_version(spark: SparkSession, table: str) -> int:
 def _find_files(spark: SparkSession, location: str) -> tuple[str, list[str]]:
     """The files at a path or, if there are none, those that match it as a pattern."""
     path = full_path(location)
-    table = re.sub(r"(/[^/]+=[^/]*)*(/(\*|part-)[^/]*)?$", "", path)
-    if table != path and is_delta(spark, table):
-        raise InputError(
-            f"{location} is inside the Delta table {table}, whose files include deleted rows. Name the table, and "
-            "pick rows with --where."
-        )
+    check_not_inside_delta(spark, location)
     for pattern in dict.fromkeys([literal(path), path]):
         if files := list_files(spark, pattern):
             break

@@ -1,0 +1,118 @@
+"""Real runs in processes of their own: killed half way, and submitted to executors that lack the package."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+import venv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from deltalake import DeltaTable
+
+from llp_spark.ml.persistence import load_model
+
+pytestmark = [pytest.mark.process, pytest.mark.classic]
+
+ROOT = Path(__file__).parents[2]
+SPARK_SUBMIT = Path(sysconfig.get_path("scripts"), "spark-submit")
+FIT = ["--feature-cols", "x", "--bag-col", "bag", "--proportions", "totals.csv", "--model", "model"]
+SCORE = ["--model", "model", "--output", "scored"]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Rows whose class is the sign of x, in four bags."""
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    bag = np.arange(4000) % 4
+    positive = random.random(4000) < (bag + 1) / 5
+    rows = pd.DataFrame({"id": range(4000), "bag": bag, "x": np.where(positive, 1, -1) * random.uniform(1, 2, 4000)})
+    Path("rows").mkdir()
+    for part in range(4):
+        rows[part * 1000 : (part + 1) * 1000].to_parquet(f"rows/{part}.parquet")
+    pd.crosstab(rows["bag"], np.where(positive, "up", "down")).to_csv("totals.csv")
+    return tmp_path
+
+
+def kill_when(has_started, *args):
+    """Run a command, and kill it and its JVM as soon as it is seen writing."""
+    with subprocess.Popen([sys.executable, ROOT / f"jobs/{args[0]}.py", *args[1:]], start_new_session=True) as run:
+        try:
+            deadline = time.monotonic() + 240
+            while not has_started():
+                assert run.poll() is None
+                assert time.monotonic() < deadline
+                time.sleep(0.002)
+        finally:
+            os.killpg(run.pid, signal.SIGKILL)
+
+
+def stored(path):
+    return DeltaTable(path).to_pyarrow_table(engine="datafusion").to_pandas().sort_values("id", ignore_index=True)
+
+
+def test_killed_runs_leave_the_old_model_and_table_and_reruns_finish(spark, run_cli, folder):
+    run_cli("fit", "--data", "rows", *FIT)
+    old = load_model("model").uid
+    refit = ["fit", "--data", "rows", *FIT, "--overwrite", "--kernel", "linear"]
+    kill_when(lambda: len(os.listdir("model/metadata")) > 1, *refit)
+    assert load_model("model").uid == old
+    run_cli(*refit)
+    assert load_model("model").uid != old
+
+    run_cli("score", "--data", "rows", *SCORE, "--where", "id < 2000")
+    before, files = stored("scored"), set(os.listdir("scored"))
+    rescore = ["score", "--data", "rows", *SCORE, "--where", "id >= 1000", "--replace-where", "id >= 1000"]
+    kill_when(lambda: set(os.listdir("scored")) - files, *rescore)
+    pd.testing.assert_frame_equal(stored("scored"), before)
+    run_cli(*rescore)
+    assert stored("scored")["id"].tolist() == list(range(4000))
+
+
+def python_without_the_package(folder):
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "llp_spark" not in entry.name:
+            (packages / entry.name).symlink_to(entry)
+    python = folder / "bin/python"
+    assert b"No module named" in subprocess.run([python, "-c", "import llp_spark"], capture_output=True).stderr
+    return python
+
+
+def test_spark_submit_ships_the_package_to_two_executor_processes(folder):
+    python = str(python_without_the_package(folder / "bare"))
+    shutil.make_archive("llp_spark", "zip", ROOT, "llp_spark")
+    environment = os.environ | {
+        "PYSPARK_PYTHON": python,
+        "PYSPARK_DRIVER_PYTHON": python,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
+    shipped = ["--py-files", "llp_spark.zip", "--conf", "spark.ui.enabled=false"]
+    cluster = ["--master", "local-cluster[2,1,1024]", "--conf", "spark.scheduler.minRegisteredResourcesRatio=1"]
+    cluster += ["--total-executor-cores", "2", "--properties-file", ROOT / "conf/spark-defaults.conf"]
+    cluster += ["--conf", "spark.databricks.delta.snapshotPartitions=2"]
+
+    def submit(settings, job, *args):
+        command = [SPARK_SUBMIT, *shipped, *settings, ROOT / f"jobs/{job}.py", "--data", "rows", *args]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
+
+    fit = submit(cluster, "fit", *FIT, "--sample-rows", "400")  # a small sample, so that the executors do the passes
+    assert fit.returncode == 0, fit.stdout + fit.stderr
+
+    without_delta = submit(["--master", "local[1]"], "score", *SCORE)
+    assert without_delta.returncode == 2
+    assert "no Delta Lake. Add --properties-file" in without_delta.stdout + without_delta.stderr
+    assert "\tat " not in without_delta.stdout + without_delta.stderr
+
+    score = submit(cluster, "score", *SCORE)
+    assert score.returncode == 0, score.stdout + score.stderr
+    assert "Wrote 4,000 rows" in score.stdout
+    scored = stored("scored")
+    assert ((scored["predicted_label"] == "up") == (scored["x"] > 0)).all()

@@ -1,0 +1,136 @@
+import csv
+import datetime
+import gzip
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from llp_spark.errors import InputError
+from llp_spark.tables.sources import read_source
+
+HEADER = ["id", "zip", "n", "x", "note", "day"]
+CELLS = [
+    ["9007199254740993", "01234", "1", "0.5", 'Zoë said "hi", then; left', "2026-03-01"],
+    ["2", "90210", "", "-1e-05", " back\\slash €\ntwo lines ", "2026-03-02"],
+    ["3", "00501", "-7", "2", "NA", "2026-03-02"],
+]
+ROWS = [
+    (2, "90210", None, -1e-5, " back\\slash €\ntwo lines ", datetime.date(2026, 3, 2)),
+    (3, "00501", -7, 2.0, "NA", datetime.date(2026, 3, 2)),
+    (9007199254740993, "01234", 1, 0.5, 'Zoë said "hi", then; left', datetime.date(2026, 3, 1)),
+]
+
+
+def text(rows=(HEADER, *CELLS), **dialect):
+    written = io.StringIO()
+    csv.writer(written, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return written.getvalue()
+
+
+def rows_of(source):
+    return sorted(map(tuple, source.frame.collect()))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "encoding"),
+    [
+        ("plain.csv", text().encode(), "utf-8"),
+        ("zipped [1].csv.gz", gzip.compress(text().encode()), "utf-8"),
+        ("excel.csv", text(quoting=csv.QUOTE_ALL, lineterminator="\r\n").encode("utf-8-sig"), "utf-8"),
+        ("titled.csv", ("Voters, 2026;;;;;\n\n" + text(delimiter=";") + "\n\n").encode("utf-8-sig"), "utf-8"),
+        ("joined.csv", (text([HEADER, CELLS[0]]) + text([HEADER, *CELLS[1:]])).encode("cp1252"), "cp1252"),
+        ("unicode.txt", text(delimiter="\t", lineterminator="\r\n").encode("utf-16"), "utf-16"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_csv_as_people_save_it_gives_the_same_rows(spark, tmp_path, name, content, encoding):
+    (tmp_path / name).write_bytes(content)
+    source = read_source(spark, tmp_path / name, encoding=encoding)
+    assert source.frame.columns == HEADER
+    assert rows_of(source) == ROWS
+
+
+def test_a_column_gets_a_type_only_if_all_its_cells_have_it(spark, tmp_path):
+    columns = {
+        "as text": ["1", "2"],
+        "a.b": ["12E3", "7"],
+        "huge": ["12345678901234567890", "1"],
+        "phone": ["+4412", "+4413"],
+        "gaps": ["NA", " 1.5"],
+        "code": ["1.10", "1.1"],
+        "price": ["1.50", "2.25"],
+        "people": ["23,727", "5"],
+        "flag": ["True", "false"],
+        "no_day": ["2026-02-30", "2026-02-01"],
+        "": ["", ""],
+    }
+    (tmp_path / "a.csv").write_text(text([columns, *zip(*columns.values(), strict=True)]))
+    first = read_source(spark, tmp_path / "a.csv", text_cols=["As Text"]).frame.first()
+    assert first == ("1", "12E3", "12345678901234567890", "+4412", None, 1.1, 1.5, 23727, True, "2026-02-30", None)
+    exact = read_source(spark, tmp_path / "a.csv", number_cols=[]).frame.first()
+    assert (exact.gaps, exact.code, exact.price) == ("NA", "1.10", 1.5)
+
+
+def test_a_folder_of_csv_files_with_decimal_commas_and_partitions(spark, tmp_path):
+    for day, value in ((1, "0,415"), (2, "12")):
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}" / "part.csv").write_text(f"name;x\nrow {day};{value}\n")
+    assert rows_of(read_source(spark, tmp_path)) == [("row 1", 0.415, 1), ("row 2", 12.0, 2)]
+    (tmp_path / "day=2" / "other.csv").write_text("x;name\n1;swapped\n")
+    with pytest.raises(InputError, match="do not all have the header name;x"):
+        read_source(spark, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a,b\n1,2\n3,4\n5,6,7\n", "does not have the 2 cells of its header. It starts '5,6,7'"),
+        (b'a,b\n1,2\n2,3\n3,"open\n5,6\n', "quote opens and never closes"),
+        (b"a,b\n" + b"1,x\n" * 500 + b"2,caf\xe9 noir\n", r'not utf-8 text \(column "b"\).*--encoding'),
+        (b"", "is empty"),
+    ],
+    ids=["ragged", "open quote", "encoding", "empty"],
+)
+def test_broken_csv_is_refused_with_its_cause(spark, tmp_path, content, message):
+    (tmp_path / "bad.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_source(spark, tmp_path / "bad.csv")
+
+
+def test_parquet_files_folders_and_patterns(spark, tmp_path):
+    for number in (1, 2):
+        pq.write_table(pa.table({"id": [number]}), tmp_path / f"{number}.parquet")
+    assert rows_of(read_source(spark, tmp_path / "1.parquet")) == [(1,)]
+    assert rows_of(read_source(spark, tmp_path, where="id > 1")) == [(2,)]
+    (tmp_path / "notes.md").write_text("not rows")
+    assert rows_of(read_source(spark, tmp_path / "*.parquet")) == [(1,), (2,)]
+    with pytest.raises(InputError, match="mixes Parquet with other files"):
+        read_source(spark, tmp_path)
+    with pytest.raises(InputError, match=r'Cannot apply the filter "idd > 1".*`id`'):
+        read_source(spark, tmp_path / "1.parquet", where="idd > 1")
+
+
+def test_delta_stays_at_one_version_while_others_append(spark, tmp_path):
+    path = str(tmp_path / "rows")
+    spark.range(2).write.format("delta").option("path", path).saveAsTable("default.pinned_rows")
+    sources = [read_source(spark, path), read_source(spark, "default.pinned_rows")]
+    spark.range(2, 5).write.format("delta").mode("append").save(path)
+    assert [(source.version, rows_of(source)) for source in sources] == [(0, [(0,), (1,)])] * 2
+    assert read_source(spark, "pinned_rows").version == 1
+    with pytest.raises(InputError, match="inside the Delta table"):
+        read_source(spark, f"{path}/*.parquet")
+
+
+def test_a_view_has_no_version(spark):
+    spark.range(1).createOrReplaceTempView("one_row")
+    source = read_source(spark, "one_row")
+    assert (source.version, rows_of(source)) == (None, [(0,)])
+
+
+@pytest.mark.parametrize("location", ["nowhere", "no/such.csv", "default.nothing", "no.such.table"])
+def test_a_missing_source_is_named(spark, location):
+    with pytest.raises(InputError, match=location) as raised:
+        read_source(spark, location)
+    assert "\n" not in str(raised.value)
