@@ -68,7 +68,7 @@ def connect_session(settings):
         patch.setattr("pyspark.SparkContext._active_spark_context", None)
         patch.setattr(SparkSession, "_instantiatedSession", None)
         patch.setattr(SparkSession, "_activeSession", None)
-        client = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
+        client = SparkSession.builder.remote(f"sc://localhost:{port}").getOrCreate()
         forbid_what_serverless_forbids(patch)
         yield client
         client.stop()
