@@ -22,12 +22,12 @@ def score_column(
     names = list(inputs)
     if hasattr(F, "arrow_udf"):  # Spark 4.1 and later
 
-        def score_arrays(batches: Iterator[Any]) -> Iterator[pa.Array]:
+        def score_arrays(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
             with one_thread():
                 for arrays in batches:
-                    yield score(pa.RecordBatch.from_arrays(arrays if len(names) > 1 else [arrays], names))
+                    yield score(pa.RecordBatch.from_arrays(list(arrays) if len(names) > 1 else [arrays], names))
 
-        return F.arrow_udf(score_arrays, result, F.ArrowUDFType.SCALAR_ITER)(*inputs.values())  # type: ignore[call-overload]
+        return F.arrow_udf(score_arrays, result)(*inputs.values())  # type: ignore[call-overload]
 
     named = [column.alias(name) for name, column in inputs.items()]
     schema = to_arrow_schema(frame.select(*named).schema)

@@ -29,7 +29,7 @@ def fit_proportions(problem: Problem) -> Fitted:
         reason="",
         kernel=settings.kernel,
         bandwidth=features.bandwidth,
-        penalty=fit.penalty,
+        penalty=fit.choice.penalty,
         objective=fit.solution.value,
         passes=data.passes,
         converged=fit.solution.converged,

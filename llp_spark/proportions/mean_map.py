@@ -91,12 +91,18 @@ class MeanMap(Loss):
         """Rows × classes, t: for any f, the mean of Σ_y t_y f(x, y) over all rows estimates the target's mean of f."""
         return self.mixing.shares[bags] @ (self.gram.sum() * self.mixing.inverse(self.gram) * self.target_shares)
 
+    def row_losses(self, scores: np.ndarray, bags: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """A term for each row of class scores, whose weighted mean is the objective without its penalty."""
+        in_target = self.in_target[bags] * weights.sum() / max(weights @ self.in_target[bags], 1e-300)
+        return in_target * softmax(scores)[1] - (self.stand_in_labels(bags) * scores).sum(axis=1)
+
     def deviation(self, block: Block, point: np.ndarray) -> float:
-        shares = block.weights / block.weights.sum()
-        scores = class_scores(block.design.dot(point), self.label_basis)
-        in_target = self.in_target[block.bags] / max(shares @ self.in_target[block.bags], 1e-300)
-        losses = in_target * softmax(scores)[1] - (self.stand_in_labels(block.bags) * scores).sum(axis=1)
-        # The bags' sizes are given, so only the spread within a bag is noise; a lone row shows none of its own.
-        _, bags, sizes = np.unique(block.bags, return_inverse=True, return_counts=True)
-        means = np.bincount(bags, shares * losses) / np.maximum(np.bincount(bags, shares), 1e-300)
-        return float(np.sqrt(shares @ np.square(losses - np.where(sizes > 1, means, shares @ losses)[bags])))
+        losses = self.row_losses(class_scores(block.design.dot(point), self.label_basis), block.bags, block.weights)
+        return float(np.sqrt(np.average(np.square(within_bags(losses, block.bags, block.weights)), 0, block.weights)))
+
+
+def within_bags(values: np.ndarray, bags: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's value less its bag's mean. The bags' sizes are given, so only this part is noise."""
+    _, bags, sizes = np.unique(bags, return_inverse=True, return_counts=True)
+    means = np.bincount(bags, weights * values) / np.maximum(np.bincount(bags, weights), 1e-300)
+    return values - np.where(sizes > 1, means, np.average(values, 0, weights))[bags]  # a lone row shows no spread

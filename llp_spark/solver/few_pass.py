@@ -101,6 +101,7 @@ def refine(
     damping: np.ndarray,
     tolerance: float,
     guess: np.ndarray | None = None,
+    max_passes: int = MAX_PASSES,
 ) -> Solution:
     """Minimise the exact objective plus Σ penalty θ², by L-BFGS whose preconditioner is a solve on the sample.
 
@@ -133,4 +134,5 @@ def refine(
         return [found.penalised(point, penalty) for point, found in zip(points, exact(points), strict=True)]
 
     lengths = (1.0, 1.6, 0.6, 0.25) if start.size <= _FEW_PARAMETERS else (1.0, 0.4)
-    return descend(measure, propose, start, at_start.penalised(start, penalty), tolerance, lengths).solution
+    at_start = at_start.penalised(start, penalty)
+    return descend(measure, propose, start, at_start, tolerance, lengths, max_passes).solution

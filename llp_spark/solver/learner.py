@@ -17,6 +17,7 @@ from llp_spark.solver.reducing import add
 
 TOLERANCE = 1e-5
 PENALTIES = tuple(10 ** (-k / 2) for k in range(2, 17))
+SAFE_PENALTY = 1e-2
 
 
 class Loss(ABC):
@@ -62,14 +63,27 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Fit:
-    """`impossible`: the held-out value was clearly negative, which no true loss is, so the fallback λ was used."""
+class Choice:
+    """fold_parameters: for each of the first folds, the solution at `penalty` without that fold's rows.
 
-    solution: Solution
+    impossible: the held-out value was clearly negative, which no true loss is, so the fallback λ was taken.
+    """
+
     penalty: float
+    fold_parameters: tuple[np.ndarray, ...]
     trials: tuple[Trial, ...]
-    statistics: Any
     impossible: bool
+
+    @property
+    def parameters(self) -> np.ndarray:
+        return np.mean(self.fold_parameters, axis=0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    solution: Solution
+    choice: Choice
+    statistics: Any
 
 
 @dataclass(frozen=True)
@@ -78,12 +92,17 @@ class _Split:
     held_out: Objective
 
 
-@dataclass(frozen=True)
-class _Choice:
-    penalty: float
-    parameters: np.ndarray
-    trials: tuple[Trial, ...]
-    impossible: bool
+def choose_on_sample(data: Dataset, sample: Block, loss: Loss, penalties: Sequence[float] = PENALTIES) -> Choice:
+    """The best of `penalties` (largest first) without a pass. If the sample is not all rows, a rough choice will do."""
+    start = loss.start(sample.design.width)
+    if data.complete:
+        folds = FOLDS if len(sample.bags) <= 8_000 else 2 if len(sample.bags) <= 20_000 else 1
+        splits = [_split(loss, sample, fold) for fold in range(folds)]
+        held_out_rows = data.bags.rows.sum() * folds / FOLDS
+        return _choose_penalty(loss, sample, splits, start, penalties, held_out_rows, len(penalties) > 1)
+    rough = [penalty for penalty in PENALTIES[2::2] if penalty > penalties[-1]] + [penalties[-1]]
+    splits = [_split(loss, sample, 0)]
+    return _choose_penalty(loss, sample, splits, start, rough, len(sample.bags) / FOLDS, True, patience=1)
 
 
 def fit_loss(
@@ -92,41 +111,32 @@ def fit_loss(
     sample: Block,
     loss: Loss,
     penalties: Sequence[float] = PENALTIES,
-    fallback_penalty: float = 1e-2,
+    on_sample: Choice | None = None,
 ) -> Fit:
-    """Minimise `loss` over all rows, at the best of `penalties` (largest first). `sample` is `data.sample(...)`."""
-    start, penalised = loss.start(feature_map.width), loss.penalised(feature_map.width)
-    tolerance, rows = TOLERANCE * loss.scale, data.bags.rows.sum()
-    choose = partial(_choose_penalty, loss, sample, penalised, fallback_penalty)
+    """Minimise `loss` over all rows, at the best of `penalties`. `sample` is `data.sample(...)`.
 
+    on_sample: what `choose_on_sample` gives, if the caller has it already.
+    """
+    # 1. Solve on the sample alone. If it holds all rows, that is all.
+    choice = on_sample or choose_on_sample(data, sample, loss, penalties)
+    penalised, tolerance = loss.penalised(feature_map.width), TOLERANCE * loss.scale
     if data.complete:
-        folds = range(FOLDS if len(sample.bags) <= 8_000 else 2 if len(sample.bags) <= 20_000 else 1)
-        choice = _Choice(penalties[0], start, (), False)
-        if len(penalties) > 1:
-            choice = choose([_split(loss, sample, fold) for fold in folds], start, penalties, rows * len(folds) / FOLDS)
         statistics = loss.statistics(sample, sample.weights)
         whole = _penalise(_objective(loss, sample, sample.weights, statistics), choice.penalty * penalised)
-        solution = minimise(whole, choice.parameters, tolerance / 1000, max_steps=2000)
-        return Fit(solution, choice.penalty, choice.trials, statistics, choice.impossible)
+        return Fit(minimise(whole, choice.parameters, tolerance / 1000, max_steps=2000), choice, statistics)
 
-    # 1. A rough solution from the sample alone, whose own best λ is too large for all the rows.
-    rough_penalties = [penalty for penalty in PENALTIES[2::2] if penalty > penalties[-1]] + [penalties[-1]]
-    on_sample = _split(loss, sample, 0)
-    rough = choose([on_sample], start, rough_penalties, len(sample.bags) / FOLDS, patience=1)
-    anchor = rough.parameters
-
-    # 2. Exact sums there, for the training rows and the held-out ones apart, correct the sample. Choose λ on that.
+    # 2. The sample's own best λ is too large for all the rows. Exact sums at its solution, for the training rows and
+    # the held-out ones apart, correct the sample. Choose λ on that.
+    anchor = choice.parameters
     parts = data.run(feature_map, partial(_sum_parts, loss, anchor), "summing the features", folds=True)
-    damping = _damping(sample, data, start)
+    damping, rough = _damping(sample, data, anchor), _split(loss, sample, 0)
     exact_parts = [_finish(loss, anchor, evaluation, statistics) for evaluation, statistics in parts]
     split = _Split(
-        corrected(on_sample.training, anchor, exact_parts[0], damping),
-        corrected(on_sample.held_out, anchor, exact_parts[1], np.minimum(FOLDS * damping, 1)),
+        corrected(rough.training, anchor, exact_parts[0], damping),
+        corrected(rough.held_out, anchor, exact_parts[1], np.minimum(FOLDS * damping, 1)),
     )
-    choice = _Choice(penalties[0], anchor, (), False)
-    if len(penalties) > 1:
-        nearby = [penalty for penalty in penalties if penalty <= rough.penalty * 3.2] or penalties[-1:]
-        choice = choose([split], anchor, nearby, rows / FOLDS)
+    nearby = [penalty for penalty in penalties if penalty <= choice.penalty * 3.2] or penalties[-1:]
+    choice = _choose_penalty(loss, sample, [split], anchor, nearby, data.bags.rows.sum() / FOLDS, len(penalties) > 1)
 
     # 3. Refine over all rows.
     evaluation, statistics = add(*parts)
@@ -139,41 +149,44 @@ def fit_loss(
     at_anchor = _finish(loss, anchor, evaluation, statistics)
     penalty = choice.penalty * penalised
     solution = refine(exact, whole_sample, anchor, at_anchor, penalty, damping, tolerance, choice.parameters)
-    return Fit(solution, choice.penalty, choice.trials, statistics, choice.impossible)
+    return Fit(solution, choice, statistics)
 
 
 def _choose_penalty(
     loss: Loss,
     sample: Block,
-    penalised: np.ndarray,
-    fallback: float,
     splits: Sequence[_Split],
     start: np.ndarray,
     penalties: Sequence[float],
     held_out_rows: float,
+    may_fall_back: bool,
     patience: int = 2,
-) -> _Choice:
+) -> Choice:
     """Walk down the penalties, each solve starting from the last, until the held-out value stops improving."""
-    points, trials = [start] * len(splits), list[Trial]()
-    best, best_value, misses = (penalties[0], start), np.inf, 0
-    for penalty in penalties:
-        accuracy = 3 * TOLERANCE * loss.scale
-        points = [
+    penalised, accuracy = loss.penalised(len(start)), 3 * TOLERANCE * loss.scale
+
+    def solve(penalty: float, starts: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+        return tuple(
             minimise(_penalise(split.training, penalty * penalised), point, accuracy, max_steps=100).parameters
-            for split, point in zip(splits, points, strict=True)
-        ]
+            for split, point in zip(splits, starts, strict=True)
+        )
+
+    points, trials = (start,) * len(splits), list[Trial]()
+    best, best_value, misses = (penalties[0], points), np.inf, 0
+    for penalty in penalties:
+        points = solve(penalty, points)
         value = float(np.mean([split.held_out(point).value for split, point in zip(splits, points, strict=True)]))
         trials.append(Trial(penalty, value, loss.deviation(sample, points[0]) / np.sqrt(max(held_out_rows, 1))))
-        if value + 2 * trials[-1].error < 0:
-            return _Choice(fallback, start, tuple(trials), True)
+        if may_fall_back and value + 2 * trials[-1].error < 0:
+            return Choice(SAFE_PENALTY, solve(SAFE_PENALTY, [start] * len(splits)), tuple(trials), True)
         # A noisy value must be clearly lower to win, and no true loss gains from going below zero.
         cautious = max(value, 0) + trials[-1].error / 2
         misses = 0 if cautious < best_value - 2 * accuracy else misses + 1
         if not misses:
-            best, best_value = (penalty, np.mean(points, axis=0)), cautious
+            best, best_value = (penalty, points), cautious
         if misses >= patience or cautious > best_value + 0.02 * loss.scale:
             break
-    return _Choice(*best, tuple(trials), False)
+    return Choice(*best, tuple(trials), False)
 
 
 def _split(loss: Loss, sample: Block, fold: int) -> _Split:
