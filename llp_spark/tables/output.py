@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -82,18 +82,30 @@ class Destination:
         empty = [field.name for field in frame.schema if field.dataType.typeName() == "void"]
         return frame.withColumns({name: F.lit(None).cast("string") for name in empty}) if empty else frame
 
-    def write(self, frame: DataFrame, small: bool = False, metadata: Mapping[str, Any] | None = None) -> None:
-        """`metadata` goes into the Delta commit. If it has "classes", rows of other classes cannot be added later."""
+    def write(
+        self,
+        frame: DataFrame,
+        small: bool = False,
+        metadata: Mapping[str, Any] | None = None,
+        partition_by: Sequence[str] = (),
+    ) -> None:
+        """Write all of `frame` or nothing.
+
+        metadata: goes into the Delta commit. If it has "classes", rows of other classes cannot be added later.
+        partition_by: the partition columns of a Delta table that this write creates.
+        """
         with spark_errors(f"Cannot write {self.location}"):
             frame = self.check(frame, metadata)
             frame = frame.coalesce(1) if small else frame
             if self.format == "delta":
-                self._commit(frame, metadata)
+                self._commit(frame, metadata, partition_by)
             else:
                 write_files(frame, self.path, self._target)
 
-    def _commit(self, frame: DataFrame, metadata: Mapping[str, Any] | None) -> None:
+    def _commit(self, frame: DataFrame, metadata: Mapping[str, Any] | None, partition_by: Sequence[str]) -> None:
         writer = frame.write.format("delta")
+        if partition_by and not self.exists:
+            writer = writer.partitionBy(*partition_by)
         if metadata:
             writer = writer.option("userMetadata", json.dumps(metadata, default=str))
         if self.replace_where is not None:

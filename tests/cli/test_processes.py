@@ -1,7 +1,6 @@
 """Real runs in processes of their own: killed half way, and submitted to executors that lack the package."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -88,7 +87,7 @@ def python_without_the_package(folder):
 
 def test_spark_submit_ships_the_package_to_two_executor_processes(folder):
     python = str(python_without_the_package(folder / "bare"))
-    shutil.make_archive("llp_spark", "zip", ROOT, "llp_spark")
+    subprocess.run([python, "-m", "zipfile", "-c", folder / "llp_spark.zip", "llp_spark"], cwd=ROOT, check=True)
     environment = os.environ | {
         "PYSPARK_PYTHON": python,
         "PYSPARK_DRIVER_PYTHON": python,

@@ -53,7 +53,7 @@ def test_a_period_is_scored_again_and_the_commit_names_the_model(spark, run_cli,
     assert [score(2)[key] for key in ("rows", "unscored_rows")] == [2, 1]
     data.write_text("day,x,code,note\n1,-1,01,\n2,1,10,\n")  # whole numbers and an empty column tonight
     assert [score(day)["rows"] for day in (1, 2)] == [1, 1]
-    with pytest.raises(InputError, match='No row of .* meets --where "day = 3"'):
+    with pytest.raises(InputError, match=r'No row of .* meets --where "day = 3"'):
         score(3)
 
     table = DeltaTable(output)
