@@ -1,16 +1,11 @@
 """The options that say where a table of proportions is, and how to read it."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import click
 
-from llp_spark.cli.options import NAMES
+from llp_spark.cli.options import NAMES, option_group
 from llp_spark.tables.layout import DECIMAL_MARKS, UNITS
 
-Command = TypeVar("Command", bound=Callable)
-
-_OPTIONS = (
+proportions_options = option_group(
     click.option("--proportions", metavar="SRC", help="Each bag's class counts, fractions or percentages."),
     click.option("--proportions-where", metavar="SQL", help="Picks rows of the proportions, such as one contest."),
     click.option("--proportions-bag-col", type=NAMES, help="The proportions' bag columns, if not named as the data's."),
@@ -25,9 +20,3 @@ _OPTIONS = (
     click.option("--noise-scale", type=float, help="The standard deviation of the privacy noise on each count."),
     click.option("--suppressed-below", type=float, help="Counts under this were withheld."),
 )
-
-
-def proportions_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command

@@ -48,8 +48,7 @@ def check_one_contest(sheet: Sheet, roles: Roles, bags: np.ndarray, where: str |
     labels = sheet.text(roles.label)
     for at in roles.others:
         name = sheet.names[at]
-        pooled = re.search(rf"(?<!\w){re.escape(name)}`? IS NOT NULL", where or "", re.IGNORECASE)
-        if not name or pooled or headings.is_party(name):
+        if not name or headings.is_party(name) or filters_by(where, name, "IS NOT NULL"):
             continue
         text = sheet.text(at)
         groups = group_codes([pa.array(bags), text])
@@ -63,14 +62,19 @@ def check_one_contest(sheet: Sheet, roles: Roles, bags: np.ndarray, where: str |
             raise InputError(
                 f'{sheet.source} holds several contests, told apart by the column "{name}": '
                 f"{quote_some(text.drop_null().unique().to_pylist())}. Their shares cannot be pooled: "
-                f'{_filter_on(sheet, at)}. If they are one contest, filter with "{_in_sql(name)} IS NOT NULL".'
+                f'{_filter_on(sheet, at)}. If they are one contest, filter with "{in_sql(name)} IS NOT NULL".'
             )
+
+
+def filters_by(where: str | None, name: str, operator: str) -> bool:
+    """Whether the user's filter applies this operator to this column."""
+    return re.search(rf"(?<!\w){re.escape(name)}`?\s+{operator}\b", where or "", re.IGNORECASE) is not None
 
 
 def _filter_on(sheet: Sheet, at: int) -> str:
     value = sheet.text(at).drop_null()[0].as_py().replace("'", r"\'")
-    return f"pick one with {option('proportions-where')}, as in \"{_in_sql(sheet.names[at])} = '{value}'\""
+    return f"pick one with {option('proportions-where')}, as in \"{in_sql(sheet.names[at])} = '{value}'\""
 
 
-def _in_sql(name: str) -> str:
+def in_sql(name: str) -> str:
     return name if name.isidentifier() else quoted(name)

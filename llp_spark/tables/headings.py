@@ -85,7 +85,9 @@ def is_stray(name: str) -> bool:
 
 
 def is_contest(name: str) -> bool:
-    return _has(name, _CONTEST_WORDS)
+    """As "office" and "election_name" are, and "election_day" is not."""
+    words = [word for word in _words(name) if word not in ("name", "id", "type", "title", "code")]
+    return not _CONTEST_WORDS.isdisjoint(words[-1:])
 
 
 def is_party(name: str) -> bool:

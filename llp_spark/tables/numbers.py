@@ -38,6 +38,8 @@ def holds_numbers(sheet: Sheet, column: int) -> bool:
     cells = sheet.columns[column].drop_null()
     if not pa.types.is_string(cells.type) or not len(cells):
         return len(cells) > 0 and _is_numeric(cells.type)
+    if cells[0].as_py().replace(".", "", 1).isdecimal():  # the usual case, which spares compiling the patterns
+        return True
     number = r"[^\pL\d]{0,4}\d[\d.,'’\pZ]*(?:e[+-]?\d+)?[^\pL\d]{0,4}"
 
     def any_number(text: pa.Array) -> bool:

@@ -94,7 +94,7 @@ class ReportedProportions:
         derived = position[self._columns[-1]] if has_rest_class(table, layout) else None
         if derived is not None:
             suppressed[:, derived] = False
-        blank = np.isnan(shares).all(axis=1) & ~suppressed.any(axis=1)
+        blank = np.asarray((np.isnan(shares) & ~suppressed).all(axis=1))
         if blank.all():
             raise InputError(f"Every bag that has rows has only zeros in {table.sheet.source}. Check its columns.")
 

@@ -23,7 +23,9 @@ def without_remarks(sheet: Sheet, roles: Roles) -> Sheet:
 
     header = _repeats_names(sheet, roles.keys)
     if header.any():
-        for row in np.flatnonzero(header & ~_repeats_names(sheet, roles.values))[:1]:
+        same = _repeats_names(sheet, roles.values)
+        header &= same | _any_cell(sheet, roles.values, r"\pL.*")  # with numbers, it is a bag named like its column
+        for row in np.flatnonzero(header & ~same)[:1]:
             raise InputError(f"A second table starts under another header ({sheet.place(row)}). Keep one in the file.")
     return sheet.filter(~header)
 

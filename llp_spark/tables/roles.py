@@ -1,5 +1,6 @@
 """Which columns of a table of proportions are the key, the label, the values and the total."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -57,7 +58,7 @@ def assign_roles(sheet: Sheet, bag_names: Sequence[str], layout: ProportionsLayo
         total = _total_column(sheet, numeric, values) if label is None else _total_of_long(sheet, numeric, keys)
     values = values or [at for at in numeric if at != total]
     _check_value_names(sheet, values, layout)
-    return Roles(keys, label, tuple(values), total, tuple(at for at in free if at not in (label, total, *values)))
+    return Roles(keys, label, tuple(values), total, tuple(sorted(set(free).difference([label, total], values))))
 
 
 def _is_row_number(sheet: Sheet, at: int) -> bool:
@@ -68,7 +69,7 @@ def _is_row_number(sheet: Sheet, at: int) -> bool:
 def _value_column(sheet: Sheet, numeric: Sequence[int], layout: ProportionsLayout) -> int:
     usual = ("count", "votes", "proportion") if layout.units in (None, COUNTS) else ("proportion", "count")
     found = sheet.find(*usual)
-    if found in numeric:
+    if found is not None and found in numeric:
         return found
     choices = [at for at in numeric if not headings.is_stray(sheet.names[at])]
     choices = [at for at in choices if not headings.is_total(sheet.names[at])] or choices
@@ -126,13 +127,12 @@ def _check_value_names(sheet: Sheet, values: Sequence[int], layout: ProportionsL
             f"{sheet.source} has no column of numbers beside the bag's. Its header reads {quote_some(sheet.names)}. "
             "Give a column for each class, or one of positives."
         )
+    repeats = Counter(sheet.names)
     for name in (sheet.names[at] for at in values):
         if not name:
             raise InputError(f"A column of numbers in {sheet.source} has no name. Name it, in a header of one row.")
-        if sheet.names.count(name) > 1:
-            raise InputError(
-                f'{sheet.source} has {sheet.names.count(name)} columns called "{name}". Rename all but one.'
-            )
+        if repeats[name] > 1:
+            raise InputError(f'{sheet.source} has {repeats[name]} columns called "{name}". Rename all but one.')
         if headings.is_per_thousands(name) and not layout.units:
             raise InputError(
                 f'"{name}" in {sheet.source} is not named like a count, a fraction or a percentage. Divide it down '

@@ -35,9 +35,9 @@ def doubt_labels(names: list[str], values: np.ndarray) -> str | None:
     if len(names) == 1 or not len(values) or _make_a_whole(values):
         return None
     crowd = np.array([len(name) > 1 and headings.is_crowd(name, []) for name in names])
-    for at in np.flatnonzero(crowd):
-        others = names[:at] + names[at + 1 :]
-        if (values[:, at] >= values[:, ~crowd].sum(axis=1)).all() and headings.is_crowd(names[at], others):
+    covers_the_rest = (values >= values[:, ~crowd].sum(axis=1, keepdims=True)).all(axis=0)
+    for at in np.flatnonzero(crowd & covers_the_rest):
+        if headings.is_crowd(names[at], names[:at] + names[at + 1 :]):
             return f'"{names[at]}" may count the whole bag'
 
     telling = values[(values > 0).sum(axis=1) >= 3]

@@ -12,7 +12,7 @@ from pyspark.sql.types import StructField
 from llp_spark.errors import InputError, quote_some
 from llp_spark.tables import headings
 from llp_spark.tables.cells import encode, first_rows, group_codes, is_empty, matches
-from llp_spark.tables.contests import check_no_repeats, check_one_contest
+from llp_spark.tables.contests import check_no_repeats, check_one_contest, filters_by, in_sql
 from llp_spark.tables.keys import join_parts, key_part, show_key
 from llp_spark.tables.layout import COUNTS, PERCENTAGES, ProportionsLayout, option
 from llp_spark.tables.numbers import Numbers, describe_cell, read_numbers
@@ -56,10 +56,11 @@ class Tabulation:
         return self.roles.label is not None
 
     def stray_error(self, reason: str) -> InputError:
-        if self.long:
+        if self.roles.label is not None:
+            label = in_sql(self.sheet.names[self.roles.label])
             return InputError(
-                f"Not every label in {self.sheet.source} is a class: {reason}. Leave out those that are not with "
-                f"{option('proportions-where')}, or give the table in wide form and name its classes."
+                f"Not every label in {self.sheet.source} is a class: {reason}. Name the classes with "
+                f"{option('proportions-where')}, as in \"{label} IN ('yes', 'no')\"."
             )
         return InputError(
             f"Not every column of numbers in {self.sheet.source} is a class: {reason}. {NAME_THE_CLASSES}"
@@ -108,7 +109,7 @@ def tabulate(
     else:
         names, values, total = _pivot(sheet, roles, keys, bags, values[:, 0], total, layout)
         grand_totals = _pivot_summary(summary_sheet.text(roles.label), grand_totals[:, 0], names)
-        doubt = doubt_labels(names, values)
+        doubt = None if filters_by(layout.where, sheet.names[roles.label], "IN") else doubt_labels(names, values)
     signed = any(column.percent for column in reported)
     table = Tabulation(
         keys=keys,
@@ -188,6 +189,7 @@ def _pivot(
         )
     grid = np.full((len(keys), len(distinct)), np.nan if layout.suppressed_below else 0.0)
     grid[bags, labels] = values
+    grid[np.bincount(bags, ~np.isnan(values)) == 0] = np.nan  # a bag with no number at all has no zeros either
     names, grid = distinct.filter(~is_total).to_pylist(), grid[:, ~is_total]
     _check_spellings(sheet.source, names, grid)
 

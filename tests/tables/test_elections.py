@@ -37,11 +37,13 @@ def test_one_contest(spark, shared_data, name, bag, office, winner, share):
     frame = pd.read_csv(shared_data / name, thousands=",")
     frame = frame[(frame.office == office) & (frame[bag] != "Total") & (frame.candidate != "Total")]
     votes = frame.pivot(index=bag, columns="candidate", values="votes")
+    blank = votes.isna().all(axis=1)  # the District's file lists Ward 5 without numbers
+    votes = votes[~blank].fillna(0)
     rows = np.maximum(votes.sum(axis=1).to_numpy(), 1)
 
     reported = read(spark, shared_data / name, bag, where=f"office = '{office}'", **LONG)
     totals = reported.match(pa.array(votes.index), rows)
-    assert (totals.classes, totals.unused_bags) == (tuple(votes.columns), 0)
+    assert (totals.classes, totals.unused_bags) == (tuple(votes.columns), blank.sum())
     np.testing.assert_allclose(totals.shares, votes.div(votes.sum(axis=1), axis=0))
     assert not any("disagrees" in note for note in totals.notes)
     if share:

@@ -106,6 +106,7 @@ def test_positives_only(read, source, layout, rates, population):
         ("bag,x,y / a,3,4 / b,5,2", {"rest_label": "z"}, "--units counts or --units percentages"),
         ("bag,conversions / a,30 / b,5", {}, '"a" has a count of 30 but only 10 rows.*--total-col'),
         ("bag,x,y / a,.5,.5", {}, 'no proportions in .*: "b"'),
+        ("bag,label,count / a,x,7 / a,y,3 / b,x,", {}, 'no proportions in .*: "b"'),
         ("bag,rate / a,.5 / b,NA", {}, 'no proportions in .*: "b"'),
         ("bag,x,y / a,1,9 / b,2,8 / a,1,9", {}, '"a" appears twice .*line 2 and 4'),
         ("bag,label,count / a,x,1 / a,y,9 / a,x,1", {}, '"a" appears twice with the class "x"'),
@@ -192,6 +193,11 @@ def test_one_contest_may_have_several_candidates_of_a_party(read):
     np.testing.assert_allclose(read(table, rows=[10]).shares, [[0.1, 0.2, 0.3, 0.4]])
 
 
+def test_equal_numbers_in_another_column_are_no_contest(read):
+    table = "bag,label,election_day,votes / a,x,0,1 / a,y,0,2 / a,z,5,7"
+    np.testing.assert_allclose(read(table, rows=[10]).shares, [[0.1, 0.2, 0.7]])
+
+
 def test_empty_cells_are_zero_where_the_others_make_the_whole(read):
     assert read("bag,x,y / a,1.0, / b,.4,.6").shares.tolist() == [[1, 0], [0.4, 0.6]]
 
@@ -222,7 +228,7 @@ def test_classes_are_named_alike_in_typed_and_untyped_tables(read):
 
 
 def test_bags_without_rows_are_counted_and_bags_of_zeros_are_unknown(read):
-    totals = read("bag,x,y / a,0,0 / b,4,6 / c,1,1 / d,0,0")
+    totals = read("bag,x,y / a,0,0 / b,4,6 / bag,1,1 / d,0,0")
     np.testing.assert_array_equal(totals.shares, [[NAN, NAN], [0.4, 0.6]])
     assert totals.unused_bags == 2
 

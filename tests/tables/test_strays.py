@@ -5,8 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.sql.types import StringType, StructField
 
 from llp_spark.errors import InputError
+from llp_spark.tables.proportions import ProportionsLayout, read_proportions
 
 
 @pytest.mark.parametrize(
@@ -71,3 +73,12 @@ def test_ordinary_classes_need_no_proof(read, names):
     tables += [f"bag,{names} / a,70,10 / b,30,30"] * (one != "N")
     for table in tables:
         assert read(table, rows=(7, 9)).shares.tolist() == [[0.875, 0.125], [0.5, 0.5]]
+
+
+def test_a_filter_that_lists_the_labels_names_the_classes(spark):
+    table = pd.DataFrame({"bag": "a", "label": ["voters", "abstainers"], "count": [7.5, 2.25]})
+    bag = [StructField("bag", StringType())]
+    with pytest.raises(InputError, match=r'"voters" may count the whole bag.*label IN'):
+        read_proportions(spark, table, bag, ProportionsLayout(where="label NOT IN ('x')"))
+    listed = ProportionsLayout(where="label in ('voters', 'abstainers')")
+    assert read_proportions(spark, table, bag, listed).classes == ("abstainers", "voters")
