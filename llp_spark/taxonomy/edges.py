@@ -26,11 +26,11 @@ def tree_of_edges(
         index = dict(zip(nodes, range(len(nodes)), strict=True))
     above = np.array([_TOP if parent is None else index.get(parent, _MISSING) for parent in parents], np.intp)
 
-    if looped := [nodes[at] for at in np.flatnonzero(above == np.arange(len(above)))]:
+    if looped := [nodes[at] for at in np.flatnonzero(above == np.arange(len(above))).tolist()]:
         raise InputError(
             f"In {source}, these nodes are their own parent: {quote_some(looped)}. Leave a top node's parent empty."
         )
-    orphans = np.flatnonzero(above == _MISSING)
+    orphans = np.flatnonzero(above == _MISSING).tolist()
     missing = list(dict.fromkeys(str(parents[at]) for at in orphans))
     tops = np.flatnonzero(above == _TOP)
     if len(missing) > (0 if len(tops) else 1):  # an edge list need not give its one root a row

@@ -64,7 +64,7 @@ class Hierarchy:
         tree, positions = find(self.tree, values, self.separator)
         if not self.complete and (positions < 0).any():
             tree, positions = find(with_new_paths(tree, values, self.separator, what), values, self.separator)
-        if len(lost := np.flatnonzero(positions < 0)):
+        if lost := np.flatnonzero(positions < 0).tolist():
             unknown = [values[at] for at in lost]
             check_filled(unknown, rows[lost], what)
             remedy = "add them to the taxonomy" if self.complete else "list all nodes with --taxonomy"
@@ -106,7 +106,7 @@ AnyHierarchy = TypeVar("AnyHierarchy", bound=Hierarchy)
 
 
 def check_counts(labels: Sequence[str | None], rows: np.ndarray) -> None:
-    if len(bad := np.flatnonzero(~(np.isfinite(rows) & (rows >= 0)))):
+    if bad := np.flatnonzero(~(np.isfinite(rows) & (rows >= 0))).tolist():
         shown = quote_some(dict.fromkeys(labels[at] for at in bad))
         raise InputError(f"A count is empty, negative or not a number for the labels {shown}. Correct those rows.")
     if not rows.any():

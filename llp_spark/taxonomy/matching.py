@@ -21,7 +21,7 @@ log = logging.getLogger("llp_spark")
 def find(tree: Tree, values: Sequence[str | None], separator: str) -> tuple[Tree, np.ndarray]:
     """Each value's position, as an id or else as a whole path, or -1. The tree gains any "A (itself)" that is named."""
     positions = tree.positions(values)
-    lost = np.array([at for at in np.flatnonzero(positions < 0) if values[at]], np.intp)
+    lost = np.array([at for at in np.flatnonzero(positions < 0).tolist() if values[at]], np.intp)
     if not len(lost):
         return tree, positions
     spelt = [str(values[at]).strip() for at in lost]
@@ -37,7 +37,9 @@ def find(tree: Tree, values: Sequence[str | None], separator: str) -> tuple[Tree
 
 def with_new_paths(tree: Tree, values: Sequence[str | None], separator: str, what: str) -> Tree:
     """A tree that knows only the labels seen so far, with the new paths among `values` that start at a known top."""
-    lost = sorted({str(values[at]) for at in np.flatnonzero(find(tree, values, separator)[1] < 0) if values[at]})
+    lost = sorted(
+        {str(values[at]) for at in np.flatnonzero(find(tree, values, separator)[1] < 0).tolist() if values[at]}
+    )
     nodes, parents, names = list(tree.nodes), tree.parents.tolist(), list(tree.names)
     index = dict(zip(nodes, range(len(nodes)), strict=True)) if lost else {}
     for path in (split_path(value.removesuffix(ITSELF), separator) for value in lost):
