@@ -38,8 +38,13 @@ class Secants:
         return -vector
 
 
-def minimise(objective: Objective, start: np.ndarray, tolerance: float, max_steps: int = 500) -> Solution:
-    """Descend until a step is expected to gain less than `tolerance`."""
+def minimise(
+    objective: Objective, start: np.ndarray, tolerance: float, max_steps: int = 500, first_length: float = 1.0
+) -> Solution:
+    """Descend until a step is expected to gain less than `tolerance`.
+
+    first_length: the share of the first step to try. Where features are correlated, the whole of it overshoots.
+    """
     point, here, secants = start, objective(start), Secants(start.size)
     expected = np.inf
     for _ in range(max_steps):
@@ -52,7 +57,7 @@ def minimise(objective: Objective, start: np.ndarray, tolerance: float, max_step
         # One small estimate can be luck, so the last one must have been small too.
         if -slope / 2 < tolerance and (expected < 10 * tolerance or -slope < 1e-3 * tolerance):
             return Solution(point, here.value, True)
-        expected, length = -slope / 2, 1.0
+        expected, length = -slope / 2, 1.0 if secants.pairs else first_length
         while not (there := objective(point + length * direction)).value <= here.value + 1e-4 * length * slope + 1e-9:
             rise = there.value - here.value - length * slope
             length *= float(np.clip(-slope * length / (2 * rise), 0.05, 0.5)) if np.isfinite(rise) else 0.05

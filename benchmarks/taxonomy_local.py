@@ -1,0 +1,34 @@
+"""The taxonomy learner on pandas frames, without Spark. All columns but `label` and `weight` are features."""
+
+import numpy as np
+import pyarrow as pa
+
+from llp_spark.features.columns import Feature, read_columns
+from llp_spark.solver.dataset import SAMPLE_ROWS, Dataset
+from llp_spark.solver.reducing import in_memory
+from llp_spark.taxonomy.hierarchy import Hierarchy
+from llp_spark.taxonomy.learn import Settings, learn
+
+
+def fit_in_memory(rows, sample_rows=SAMPLE_ROWS, kind="text", batch_rows=10_000, **settings):
+    """`kind` says how to read columns of strings."""
+    names = rows.columns.drop(["label", "weight"], errors="ignore")
+    features = [Feature(name, "number" if rows[name].dtype.kind in "if" else kind) for name in names]
+    table = pa.table(_inputs(features, rows) | {"bag": rows["label"]} | dict(rows.filter(["weight"])))
+    data = Dataset(in_memory(pa.Table.from_batches(table.to_batches(batch_rows))), features, sample_rows, role="label")
+    hierarchy, leaves = Hierarchy().locate(data.bags.keys.to_pylist(), data.bags.rows)
+    return learn(data, hierarchy.tree, leaves, Settings(**settings))
+
+
+def columns_of(classifier, rows):
+    features = classifier.feature_map.encoder.features
+    return read_columns(pa.record_batch(_inputs(features, rows)), features)[0]
+
+
+def probabilities_of(classifier, rows):
+    """Rows × classes, in the order of `classifier.class_nodes`."""
+    return np.exp(np.vstack(list(classifier.log_probabilities(columns_of(classifier, rows)))))
+
+
+def _inputs(features, rows):
+    return {f"x{position}": pa.array(rows[feature.name]) for position, feature in enumerate(features)}

@@ -1,0 +1,53 @@
+"""The taxonomy demo's product titles, which are drawn at random from a few words for each node."""
+
+import numpy as np
+import pyarrow as pa
+
+_WORDS = {
+    "Pets": "pet paws furry",
+    "Pets > Dogs": "dog puppy terrier",
+    "Pets > Dogs > Food": "kibble biscuits chicken",
+    "Pets > Dogs > Leads": "lead harness nylon",
+    "Pets > Dogs > Toys": "squeaky rope ball",
+    "Pets > Cats": "cat kitten tabby",
+    "Pets > Cats > Food": "tuna pouches chicken",
+    "Pets > Cats > Litter": "litter clumping tray",
+    "Pets > Cats > Toys": "mouse feather ball",
+    "Home": "home household indoor",
+    "Home > Kitchen": "kitchen cook chef",
+    "Home > Kitchen > Knives": "knife blade steel",
+    "Home > Kitchen > Pans": "pan skillet steel",
+    "Home > Kitchen > Baking": "cake whisk tray",
+    "Home > Bedroom": "bed sleep night",
+    "Home > Bedroom > Pillows": "pillow foam feather",
+    "Home > Bedroom > Sheets": "sheet fitted cotton",
+    "Home > Bedroom > Lamps": "lamp shade dimmable",
+    "Sport": "sport outdoor active",
+    "Sport > Cycling": "bike cycling road",
+    "Sport > Cycling > Helmets": "helmet visor foam",
+    "Sport > Cycling > Lights": "rear flashing lamp",
+    "Sport > Cycling > Tyres": "tyre tube puncture",
+    "Sport > Camping": "camping trail hiking",
+    "Sport > Camping > Tents": "tent dome nylon",
+    "Sport > Camping > Stoves": "stove gas burner",
+    "Sport > Camping > Packs": "rucksack litre straps",
+}
+_FILLERS = "deluxe classic large small gift set value premium blue red"
+_NAMED_AT_LEVEL = (0.5, 0.6, 0.6)
+
+EXAMPLES = pa.table(
+    {"title": ["Puppy kibble", "Classic kitchen gift set", "Steel skillet", "Outdoor set", "Large gift"]}
+)
+
+
+def catalogue(rows: int, seed: int) -> pa.Table:
+    """The columns `title` and `label`. A title names each node on its label's path only some of the time."""
+    rng, leaves = np.random.default_rng(seed), [path for path in _WORDS if path.count(" > ") == 2]
+    shares = np.linspace(1.6, 1, len(leaves))
+    labels, titles = rng.choice(leaves, rows, p=shares / shares.sum()).tolist(), []
+    for label in labels:
+        nodes = [node for node in _WORDS if label.startswith(node)]
+        named = [_WORDS[node] for node, chance in zip(nodes, _NAMED_AT_LEVEL, strict=True) if rng.random() < chance]
+        words = [rng.choice(choices.split()) for choices in (*named, _FILLERS, _FILLERS)]
+        titles.append(" ".join(rng.permutation(words)).capitalize())
+    return pa.table({"title": titles, "label": labels})

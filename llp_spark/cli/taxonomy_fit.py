@@ -1,0 +1,76 @@
+"""`llp-spark taxonomy fit` and `llp-spark taxonomy demo`: classifiers that back off."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option
+from llp_spark.cli.session import get_session
+from llp_spark.cli.taxonomy_options import pop_taxonomy, taxonomy_options
+
+_METHODS = click.Choice(["probabilistic", "cost-sensitive", "cost-sensitive-parent-child"])
+
+
+@click.command("fit")
+@data_options
+@click.option(
+    "--label-col",
+    type=NAMES,
+    default="label",
+    show_default=True,
+    help="The column of true nodes (ids or whole paths), or one column for each level.",
+)
+@taxonomy_options
+@click.option("--model", "model_path", required=True, metavar="DIR", help="The folder to save the model in.")
+@click.option("--overwrite", is_flag=True, help="Replace the model if there is one.")
+@click.option("--method", type=_METHODS, help="[default: probabilistic]")
+@feature_options
+@json_option
+def fit(
+    data: str, where: str | None, encoding: str, model_path: str, overwrite: bool, json_path: str | None, **options: Any
+) -> None:
+    """Learn a classifier that answers with a broader node when it is unsure."""
+    spark = get_session()
+    from llp_spark.ml.persistence import check_can_save
+    from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
+    from llp_spark.tables.sources import read_source
+
+    check_can_save(spark, model_path, overwrite)
+    taxonomy = pop_taxonomy(spark, options, encoding)
+    estimator = TaxonomyClassifier(taxonomy=taxonomy, **as_params(options))
+    source = read_source(spark, data, where, encoding, options["label_col"] + (options["text_cols"] or []))
+    model = estimator.fit(source.frame)
+    model.summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
+    (model.write().overwrite() if overwrite else model.write()).save(model_path)
+    record = {"model": model_path, "model_uid": model.uid}
+    emit(f"{model.summary}\n{'Saved':<12}{model_path}", model.summary.to_dict() | record, json_path)
+
+
+@click.command("demo")
+def demo() -> None:
+    """Sort made-up product titles into a catalogue, and back off on the vague ones."""
+    spark = get_session()
+    from llp_spark.cli.taxonomy_demo_data import EXAMPLES, catalogue
+    from llp_spark.ml.taxonomy import Taxonomy
+    from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
+
+    training, unseen, examples = (
+        spark.createDataFrame(rows).coalesce(1) for rows in (catalogue(3000, seed=0), catalogue(2000, seed=1), EXAMPLES)
+    )
+    click.echo("Made-up product titles in a catalogue of three levels. Many do not say exactly what they sell.\n")
+    model = TaxonomyClassifier(textCols="title").fit(training)
+    click.echo(f"{model.summary}\n\n{'Title':<28}{'Answer':<32}Probability")
+    for row in model.score(examples).collect():
+        click.echo(f"{row.title:<28}{row.predicted_label:<32}{row.predicted_probability:.2f}")
+
+    names = {"likeliest_label": "the likeliest class", "predicted_label": "backing off"}
+    risks = Taxonomy().calibrate(training).risk(model.score(unseen), predictionCols=list(names))
+    click.echo(f"\n{'On 2,000 other titles':<28}{'Risk':<8}Exact")
+    for score in risks.scores:
+        click.echo(f"{names[score.prediction_col]:<28}{score.risk:<8.3f}{score.accuracy:.1%}")
+    gain = risks["predicted_label"]
+    click.echo(
+        f"Backing off lowers the risk by {-gain.difference:.3f} "
+        f"(95% interval {-gain.difference_upper:.3f} to {-gain.difference_lower:.3f})."
+    )

@@ -1,0 +1,87 @@
+"""The estimator that learns from rows labelled with the nodes of a taxonomy."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+from pyspark.ml import Estimator
+from pyspark.ml.param import TypeConverters
+from pyspark.sql import DataFrame
+
+from llp_spark.engine.reducing import SparkReduce
+from llp_spark.errors import InputError, quote_some
+from llp_spark.features.state import from_state, to_state
+from llp_spark.ml.columns import describe_features, feature_inputs, number_input, select_inputs
+from llp_spark.ml.params import FeatureParams, OutputParams, param, to_names
+from llp_spark.ml.persistence import Saved
+from llp_spark.ml.scoring_model import ScoringModel
+from llp_spark.ml.taxonomy import Taxonomy
+from llp_spark.ml.taxonomy_labels import label_text
+from llp_spark.ml.taxonomy_model import TaxonomyModel
+from llp_spark.solver.dataset import Dataset
+from llp_spark.taxonomy.learn import METHODS, PROBABILISTIC, Settings, learn
+from llp_spark.taxonomy.paths import MAX_LEVELS, paths_of
+from llp_spark.taxonomy.tree import Tree
+
+
+class TaxonomyClassifier(Saved, Estimator, FeatureParams, OutputParams):
+    """Learns each row's class in a taxonomy, and to answer with a broader node when it is unsure.
+
+    `explainParams()` lists the params. Each is set by keyword.
+    """
+
+    kind = "taxonomy-estimator"
+
+    labelCol = param("labelCol", "the column of true nodes (ids or paths), or one column for each level", to_names)
+    taxonomy = param("taxonomy", "a Taxonomy, or anything that Taxonomy.read takes; unset, the labels are paths")
+    method = param("method", f"one of {', '.join(METHODS)}", TypeConverters.toString)
+    threshold = ScoringModel.threshold
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._setDefault(labelCol=["label"], method=PROBABILISTIC, threshold=0.5)
+        self.setParams(**params)
+
+    def _fit(self, dataset: DataFrame) -> TaxonomyModel:
+        self._check_params()
+        features = describe_features(dataset, self._feature_names(), self["textCols"])
+        taxonomy = Taxonomy.read(self["taxonomy"], spark=dataset.sparkSession)
+        inputs = feature_inputs(dataset, features) | {"bag": label_text(dataset, self["labelCol"], taxonomy.separator)}
+        if self["weightCol"]:
+            inputs["weight"] = number_input(dataset, self["weightCol"], "weight")
+
+        data = Dataset(SparkReduce(select_inputs(dataset, inputs)), features, self["sampleRows"], self["seed"], "label")
+        labels = data.bags.keys.to_pylist()
+        taxonomy, leaves = taxonomy.locate(labels, data.bags.rows, f'Column "{"+".join(self["labelCol"])}"')
+        settings = Settings(self["method"], self["kernel"], self["kernelFeatures"], self["bandwidth"], self["regParam"])
+        classifier, summary = learn(data, taxonomy.tree, leaves, settings)
+        tree = _spelt_like(labels, classifier.tree, taxonomy.separator)
+        return self._copyValues(TaxonomyModel(replace(classifier, tree=tree), summary, taxonomy.separator))
+
+    def _check_params(self) -> None:
+        self._check_feature_params()
+        self._require(
+            {
+                "method": (METHODS.__contains__, f"one of {', '.join(METHODS)}"),
+                "threshold": (lambda threshold: 0 <= threshold <= 1, "from 0 to 1"),
+            }
+        )
+        labels = {name.lower() for name in self["labelCol"]}
+        if leaked := [name for name in self._feature_names() + self["textCols"] if name.lower() in labels]:
+            raise InputError(f"{quote_some(leaked)} is both a feature and the label. Take it out of --feature-cols.")
+
+    def _state(self) -> dict[str, Any]:
+        """A taxonomy that was given as an object, as plain data."""
+        return (
+            {} if isinstance(self["taxonomy"], str | None) else {"taxonomy": to_state(Taxonomy.read(self["taxonomy"]))}
+        )
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(taxonomy=from_state(state.get("taxonomy"), (Taxonomy, Tree)))
+
+
+def _spelt_like(labels: list[str], tree: Tree, separator: str) -> Tree:
+    """Where a taxonomy has ids but the labels are paths, answers are paths too."""
+    if (tree.positions(label.strip() for label in labels) >= 0).any() or tree.depths.max() > MAX_LEVELS:
+        return tree
+    return replace(tree, nodes=tuple(paths_of(tree, separator)))

@@ -1,0 +1,94 @@
+"""The fitted classifier that backs off through a taxonomy."""
+
+from functools import cached_property, partial
+from typing import Any, Self
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.engine.scoring import score_column
+from llp_spark.engine.taxonomy_predictions import FIELDS, answer_struct
+from llp_spark.errors import InputError
+from llp_spark.features.columns import Feature
+from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
+from llp_spark.ml.columns import feature_inputs
+from llp_spark.ml.scoring_model import Prediction, ScoringModel
+from llp_spark.ml.taxonomy_labels import Names, label_text
+from llp_spark.tables.tabulation import sort_classes
+from llp_spark.taxonomy.classifier import Classifier
+from llp_spark.taxonomy.forks import Fork, Layout
+from llp_spark.taxonomy.learn_summary import Grades, Summary
+from llp_spark.taxonomy.tree import ITSELF, Tree
+
+MAX_PROBABILITIES = 2000  # a batch of 10,000 rows then holds 160 MB of them
+
+_SAVED_CLASSES = (Classifier, Fork, Grades, Layout, Summary, Tree, *FEATURE_CLASSES)
+
+
+class TaxonomyModel(ScoringModel):
+    """Made by `TaxonomyClassifier.fit` or by `load`. `score` is for tables, and `transform` for MLlib.
+
+    `predicted_label` is the deepest node that is more probable than `threshold`; `prediction` is always a class.
+    """
+
+    kind = "taxonomy"
+
+    def __init__(self, classifier: Classifier, summary: Summary, separator: str) -> None:
+        super().__init__()
+        self._setDefault(threshold=0.5)
+        self.classifier, self.summary, self.separator = classifier, summary, separator
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._ranks)
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.classifier.feature_map.encoder.features
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        ranks = {self.classifier.tree.nodes[at]: rank for rank, at in enumerate(self.classifier.class_nodes)}
+        return {name: ranks[name] for name in sort_classes(ranks)}
+
+    def score(self, frame: DataFrame) -> DataFrame:
+        """Every row and column, plus `predicted_label` and `likeliest_label`, each with its probability.
+
+        The array `probability` is left out if `probabilityCol` is empty, or past `MAX_PROBABILITIES` classes.
+        """
+        found = self._checked_predict(frame, raw=False)
+        outputs = [("predicted_label", found.label), *found.more.items()]
+        return self._with_columns(frame, outputs + [("probability", found.probability)] * self._gives_array(raw=False))
+
+    def index_labels(self, frame: DataFrame, labelCol: Names = "label", outputCol: str = "label_index") -> DataFrame:
+        """Add true labels' positions in `classes`, which MLlib's evaluators need. Any other label gets null."""
+        labels, classes = label_text(frame, labelCol, self.separator), F.lit(self.classes)
+        position = F.greatest(*(F.array_position(classes, text) for text in (labels, F.concat(labels, F.lit(ITSELF)))))
+        return frame.withColumn(outputCol, F.when(position > 0, (position - 1).cast("double")))
+
+    def _gives_array(self, raw: bool) -> bool:
+        wanted = bool(self["probabilityCol"] or (raw and self["rawPredictionCol"]))
+        if wanted and raw and len(self._ranks) > MAX_PROBABILITIES:
+            raise InputError(
+                f"A vector of {len(self._ranks):,} probabilities for every row is too large; the limit is "
+                f'{MAX_PROBABILITIES:,}. Use `score`, or set `probabilityCol` and `rawPredictionCol` to "".'
+            )
+        return wanted and len(self._ranks) <= MAX_PROBABILITIES
+
+    def _predict(self, frame: DataFrame, raw: bool) -> Prediction:
+        with_array, numbers = self._gives_array(raw), T.ArrayType(T.DoubleType())
+        fields = list(map(T.StructField, FIELDS, [T.StringType(), T.DoubleType()] * 2 + [T.IntegerType()]))
+        schema = T.StructType(fields + [T.StructField("probability", numbers)] * with_array)
+        step = partial(answer_struct, self.classifier, list(self._ranks.values()), self["threshold"], with_array)
+        found = score_column(frame, feature_inputs(frame, self.features), step, schema)
+        probability = found["probability"] if with_array else F.lit(None).cast(numbers)
+        more = {name: found[name] for name in ("predicted_probability", "likeliest_label", "likeliest_probability")}
+        return Prediction(found["predicted_label"], found["index"], probability, F.transform(probability, F.ln), more)
+
+    def _state(self) -> dict[str, Any]:
+        return {"classifier": to_state(self.classifier), "summary": to_state(self.summary), "separator": self.separator}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(*(from_state(state[name], _SAVED_CLASSES) for name in ("classifier", "summary", "separator")))

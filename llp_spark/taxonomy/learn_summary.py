@@ -1,0 +1,90 @@
+"""What a taxonomy fit chose, and how it did on held-out rows. It holds no row of the data."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from llp_spark.features.columns import Columns
+from llp_spark.solver.dataset import Block
+from llp_spark.taxonomy.back_off import back_off
+from llp_spark.taxonomy.classifier import Classifier
+from llp_spark.taxonomy.costs import Costs
+
+
+@dataclass(frozen=True)
+class Grades:
+    """Means over held-out rows, which also chose the penalty and the blend.
+
+    risk, accuracy: when backing off at one half. backed_off: the share of rows that then get an inner node.
+    likeliest_risk, likeliest_accuracy: of the likeliest class. root_risk: of always answering the root.
+    """
+
+    rows: int
+    risk: float
+    accuracy: float
+    backed_off: float
+    likeliest_risk: float
+    likeliest_accuracy: float
+    root_risk: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    """penalty: λ. source: where a command read the data, with its filter and version."""
+
+    rows: int
+    classes: int
+    depth: int
+    method: str
+    kernel: str
+    bandwidth: float | None
+    penalty: float
+    parameters: int
+    passes: int
+    converged: bool
+    held_out: Grades
+    source: str | None = None
+    source_filter: str | None = None
+    source_version: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        grades = self.held_out
+        width = f", bandwidth {self.bandwidth:g}" if self.bandwidth else ""
+        passes = f"{self.passes} pass{'es' * (self.passes != 1)}"
+        ending = "" if self.converged else ", STOPPED SHORT of the optimum"
+        lines = {
+            "Data": f"{self.rows:,} rows in {self.classes:,} classes, at depths up to {self.depth:,}",
+            "Method": f"{self.method}, {self.parameters:,} parameters",
+            "Fit": f"{self.kernel} kernel{width}, lambda {self.penalty:.2g}, {passes}{ending}",
+            "Held out": f"{grades.rows:,} rows drawn at random. If several rows describe one item, new items do worse.",
+            "Risk": f"{grades.risk:.3f}; without backing off {grades.likeliest_risk:.3f}; "
+            f"always answering the root {grades.root_risk:.3f}",
+            "Exact": f"{grades.accuracy:.1%}, with {grades.backed_off:.1%} backed off; "
+            f"without backing off {grades.likeliest_accuracy:.1%}",
+        }
+        return "\n".join(fill(f"{name:<12}{text}", 116, subsequent_indent=" " * 12) for name, text in lines.items())
+
+    __repr__ = __str__
+
+
+def grade(folds: Iterable[tuple[Classifier, Block]], sample: Columns, costs: Costs) -> Grades:
+    """`folds` pairs a classifier with the sample, weighted to the rows that it has not seen."""
+    figures, weights, seen = [], [], np.zeros(len(sample), bool)
+    for classifier, held_out in folds:
+        rows, nodes = np.flatnonzero(held_out.weights), classifier.class_nodes
+        answers = [
+            [back_off(classifier.tree, nodes, np.exp(logs))[0], nodes[logs.argmax(axis=1)]]
+            for logs in classifier.log_probabilities(sample.take(rows))
+        ]
+        (answer, likeliest), labels = np.hstack(answers), nodes[held_out.bags[rows]]
+        backing_off = [costs.between(labels, answer), answer == labels, ~classifier.tree.is_leaf[answer]]
+        figures.append([*backing_off, costs.between(labels, likeliest), likeliest == labels, costs.between(labels, 0)])
+        weights.append(held_out.weights[rows])
+        seen[rows] = True
+    return Grades(int(seen.sum()), *np.average(np.hstack(figures), axis=1, weights=np.concatenate(weights)).tolist())
