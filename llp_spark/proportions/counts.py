@@ -107,11 +107,11 @@ def modelled(classes: int) -> slice:
     return slice(1, 2) if classes == 2 else slice(classes)
 
 
-def counts_of(problem: Problem, seen_rows: np.ndarray | None = None) -> Counts:
-    """The bags' counts, for all the rows that we hold or for only `seen_rows` of each bag."""
+def counts_of(problem: Problem, seen: np.ndarray | float = 1.0) -> Counts:
+    """The bags' counts, for all the rows that we hold or for only the share `seen` of each bag's."""
     totals, classes = problem.totals, len(problem.totals.classes)
     unit = min(1.0, totals.rows.sum() / problem.data.bags.rows.sum())  # weights under one are no smaller rows
-    rows = np.maximum(totals.rows / unit if seen_rows is None else np.minimum(totals.rows / unit, seen_rows), 1e-6)
+    rows = np.maximum(totals.rows / unit * seen, 1e-6)
     population = np.where(totals.population > totals.rows, totals.population, totals.rows / unit)
     held = np.minimum(rows / np.maximum(population, 1e-6), 1)
     overall = np.clip(problem.target_shares[:, None], 1e-6, 1 - 1e-6)

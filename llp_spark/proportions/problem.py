@@ -8,6 +8,7 @@ import numpy as np
 from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder, fit_encoder
 from llp_spark.features.feature_map import FeatureMap, fit_feature_map
+from llp_spark.proportions.held_out import HeldOut, HeldOutBags
 from llp_spark.proportions.mean_map import MeanMap, plain_labels
 from llp_spark.proportions.mixing import Mixing, check_classes_differ
 from llp_spark.proportions.related import Related
@@ -115,6 +116,30 @@ class Problem:
         return MeanMap(Mixing(self.shares, adjustment), self.in_target, self.target_shares, self.label_basis, gram)
 
     @cached_property
+    def share_spread(self) -> float:
+        """How much the bags' shares vary beyond chance and noise: 0 for random bags, and 1 for pure ones."""
+        used = self.shares.any(axis=1)
+        shares, sizes = self.shares[used], np.maximum(self.totals.population[used], 1)
+        overall = np.average(shares, 0, sizes)
+        most = max(overall @ (1 - overall), 1e-300)
+        squares = np.square(shares - overall).sum(axis=1) - self.noise[0][used] * self.noise[1].trace()
+        excess = sizes @ squares / most - (len(sizes) - 1)
+        return float(np.clip(excess / max((sizes - 1).sum(), 1), 0, 1))
+
+    @cached_property
+    def worth_in_labels(self) -> float:
+        """How many labelled rows of even classes would estimate the mean operator about as well as the bags do."""
+        rows, loss = self.data.bags.rows, self.mean_map
+        stand_ins = loss.stand_in_labels(np.arange(len(rows))) - self.target_shares
+        spread = np.average(np.square(stand_ins).sum(axis=1), 0, rows)
+        return float(loss.scale * rows.sum() * (self.target_shares @ (1 - self.target_shares)) / max(spread, 1e-300))
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """How many independent rows each sample row is. A sample takes a row's copies all or none."""
+        return self.data.piece.copies if self.data.complete else np.ones(len(self.data.sample_bags))
+
+    @cached_property
     def encoder(self) -> Encoder:
         data = self.data
         return fit_encoder(data.features, data.survey, data.sample_weights, self.label_basis.shape[1])
@@ -150,4 +175,6 @@ class Learned:
     penalty: float
     objective: float
     converged: bool
+    held_out: HeldOut
+    held_out_bags: HeldOutBags | None
     notes: tuple[str, ...] = ()

@@ -152,6 +152,13 @@ def fit_loss(
     return Fit(solution, choice, statistics)
 
 
+def solve_on_sample(loss: Loss, sample: Block, weights: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+    """A quick solution for the sample under other `weights`."""
+    objective = _objective(loss, sample, weights, loss.statistics(sample, weights))
+    penalised = _penalise(objective, penalty * loss.penalised(len(start)))
+    return minimise(penalised, start, 10 * TOLERANCE * loss.scale, max_steps=50).parameters
+
+
 def _choose_penalty(
     loss: Loss,
     sample: Block,

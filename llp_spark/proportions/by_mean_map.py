@@ -1,0 +1,118 @@
+"""Fitting by the mean map: a trial on the sample, then all rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
+from llp_spark.proportions.likelihood import deal_folds
+from llp_spark.proportions.mean_map import class_scores, within_bags
+from llp_spark.proportions.problem import Features, Learned, Problem
+from llp_spark.solver.dataset import Block
+from llp_spark.solver.learner import PENALTIES, SAFE_PENALTY, Choice, choose_on_sample, fit_loss, solve_on_sample
+from llp_spark.solver.objective import softmax
+
+_REFIT_ROWS = 12_000
+_BROKEN = (
+    "The held-out objective went below zero, which shows that a class does not look the same in every bag. So lambda "
+    f"was set to a safe {SAFE_PENALTY:g}. --method likelihood suits such bags."
+)
+
+
+@dataclass(frozen=True)
+class MeanMapTrial:
+    problem: Problem
+    features: Features
+    choice: Choice
+
+    @staticmethod
+    def of(problem: Problem, features: Features) -> "MeanMapTrial":
+        choice = choose_on_sample(problem.data, features.sample, problem.mean_map, _penalties(problem))
+        return MeanMapTrial(problem, features, choice)
+
+    def with_features(self, features: Features) -> "MeanMapTrial":
+        return self.of(self.problem, features)
+
+    def beats(self, other: "MeanMapTrial") -> bool:
+        return not self.choice.impossible and self.lead_over(other.held_out) > 1.5
+
+    def lead_over(self, other: HeldOut) -> float:
+        """How much lower the estimated log-loss of held-out rows is than another model's, in standard errors."""
+        sample, loss = self.features.sample, self.problem.mean_map
+        rows = np.flatnonzero(self.held_out.unseen & other.unseen & (sample.weights > 0))
+        if len(rows) < 2:
+            return 0.0
+        bags, weights = sample.bags[rows], sample.weights[rows] / sample.weights[rows].sum()
+        mine, theirs = (loss.row_losses(found.scores[rows], bags, weights) for found in (self.held_out, other))
+        error = np.sqrt(np.square(weights * within_bags(theirs - mine, bags, weights)) @ (1 / self.problem.draws[rows]))
+        # No true loss is below zero, so going further gains nothing.
+        return float((max(weights @ theirs, 0) - max(weights @ mine, 0)) / (error + 3e-4 * loss.scale))
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        sample = self.features.sample
+        return score_held_out(sample, self.problem.label_basis, self.choice.fold_parameters, row_folds(sample))
+
+    def finish(self) -> Learned:
+        problem, features = self.problem, self.features
+        fit = fit_loss(problem.data, features.map, features.sample, problem.mean_map, _penalties(problem), self.choice)
+        solution, choice = fit.solution, fit.choice
+        return Learned(
+            features,
+            solution.parameters,
+            choice.penalty,
+            solution.value,
+            solution.converged,
+            replace(self, choice=choice).held_out,
+            self._held_out_bags(),
+            (_BROKEN,) if choice.impossible else (),
+        )
+
+    def _held_out_bags(self) -> HeldOutBags | None:
+        """Refit on the sample without each fold of the bags, and estimate the shares of that fold's bags."""
+        problem, sample, loss = self.problem, self.features.sample, self.problem.mean_map
+        known = problem.shares.any(axis=1) & (np.bincount(sample.bags, sample.weights, len(problem.shares)) > 0)
+        folds = np.full(len(known), -1)
+        folds[known] = deal_folds(problem.data.bags.groups[known])
+        leading = slice(_REFIT_ROWS)  # the sample is in random order
+        part = Block(sample.design.take(leading), sample.bags[leading], sample.weights[leading])
+        rank, refits = np.linalg.matrix_rank(loss.gram, rtol=1e-10), {}
+        for fold in range(folds.max() + 1):
+            weights = part.weights * (known & (folds != fold))[part.bags]
+            gram = loss.mixing.gram(part.bags, weights)
+            if np.linalg.matrix_rank(gram, rtol=1e-10) >= rank:
+                shares = np.maximum(gram.sum(axis=0) / gram.sum(), 1e-9)
+                rest = replace(loss, in_target=1.0 * known, target_shares=shares / shares.sum(), gram=gram)
+                refits[fold] = rest, solve_on_sample(rest, part, weights, self.choice.penalty, self.choice.parameters)
+        if not refits:
+            return None
+
+        outputs = np.hsplit(sample.design.dot(np.hstack([point for _, point in refits.values()])), len(refits))
+        found = []
+        for (fold, (rest, _)), scores in zip(refits.items(), outputs, strict=True):
+            rows = np.flatnonzero(((folds == fold) & problem.data.well_sampled)[sample.bags] & (sample.weights > 0))
+            probabilities = softmax(class_scores(scores[rows], problem.label_basis))[0]
+            found.append(self._estimate_shares(probabilities, rest.target_shares, rows))
+        held_out = HeldOutBags(*map(np.concatenate, zip(*found, strict=True)))
+        return held_out if len(held_out.bags) else None
+
+    def _estimate_shares(self, probabilities: np.ndarray, overall: np.ndarray, rows: np.ndarray) -> tuple:
+        """EM on each bag's class prior, held to the overall shares as firmly as the bags' shares stay near them."""
+        sample = self.features.sample
+        bags, position = np.unique(sample.bags[rows], return_inverse=True)
+        sizes = np.bincount(position, self.problem.draws[rows], len(bags))
+        portions = sample.weights[rows] / np.bincount(position, sample.weights[rows])[position]
+        averaging = sparse.csr_array((portions, (position, np.arange(len(rows)))), shape=(len(bags), len(rows)))
+        freedom = (sizes / (sizes + 1 / max(self.problem.share_spread, 1e-9)))[:, None]
+        shares = averaging @ probabilities
+        for _ in range(30):
+            tilted = probabilities * (1 + freedom * (shares / overall - 1))[position] + 1e-300
+            shares = averaging @ (tilted / tilted.sum(axis=1, keepdims=True))
+        return bags, shares, sizes
+
+
+def _penalties(problem: Problem) -> Sequence[float]:
+    return PENALTIES if problem.settings.penalty is None else [problem.settings.penalty]

@@ -1,0 +1,139 @@
+"""The bag likelihood on the driver: its objective, and the choice of its settings on held-out bags.
+
+It assumes that, given its features, a row's label does not depend on its bag. The penalty is a Gaussian prior on θ,
+whose variance, unlike λ, means the same for a sample of the bags as for all of them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import brentq
+
+from llp_spark.features.feature_map import FeatureMap
+from llp_spark.proportions.counts import Counts
+from llp_spark.proportions.moments import BagModel
+from llp_spark.solver.dataset import FOLDS
+from llp_spark.solver.lbfgs import minimise
+from llp_spark.solver.objective import Evaluation, Objective, Solution
+
+USUAL_VARIANCE = 10**1.5
+LEAST_BAG_EFFECT = 0.02
+_VARIANCE_STEP = 5.0
+_MOST_STEPS = 6
+_CLEAR_GAIN = 1.5  # in nats, on top of one standard error
+
+
+@dataclass(frozen=True)
+class Prior:
+    """variance: that of θ. bag_effect: τ, the spread of the bags' own effects on the log-odds."""
+
+    variance: float = USUAL_VARIANCE
+    bag_effect: float = LEAST_BAG_EFFECT
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """points: the folds' parameters, side by side. mean, variance: each bag's moments while it was held out."""
+
+    prior: Prior
+    points: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+def penalty_shape(feature_map: FeatureMap) -> np.ndarray:
+    """Each parameter's share of the penalty. Totals say little, so the features' main directions are held less."""
+    variances = np.maximum(feature_map.basis.variances, 1e-30)
+    typical = np.square(variances).sum() / max(variances.sum(), 1e-30)
+    dense = np.sqrt(typical / np.maximum(variances, 1e-8 * typical))
+    return np.concatenate([dense, np.ones(feature_map.encoder.sparse_width), [0.0]])[:, None]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The likelihood of `counts` under `model`. folds: each bag's. shape: from `penalty_shape`."""
+
+    model: BagModel
+    counts: Counts
+    folds: np.ndarray
+    shape: np.ndarray
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    def objective(self, bag_effect: float, weights: np.ndarray | float = 1.0) -> Objective:
+        """The negative log-likelihood, summed over the bags under `weights`."""
+
+        def evaluate(points: np.ndarray) -> Evaluation:
+            moments = self.model(points)
+            terms = self.counts.terms(moments.mean, moments.variance, bag_effect)
+            gradient = moments.pull_back(weights * terms.by_mean, weights * terms.by_variance)
+            diagonal = self.model.diagonal(moments, weights * terms.curvature)
+            return Evaluation(float((weights * terms.value).sum()), gradient, diagonal)
+
+        return evaluate
+
+    def penalty(self, prior: Prior) -> np.ndarray:
+        return self.shape / (2 * prior.variance)
+
+    def fit(
+        self, prior: Prior, start: np.ndarray, tolerance: float = 1e-4, weights: np.ndarray | float = 1.0
+    ) -> Solution:
+        objective, penalty = self.objective(prior.bag_effect, weights), self.penalty(prior)
+        return minimise(lambda point: objective(point).penalised(point, penalty), start, tolerance, max_steps=1000)
+
+    def cross_fit(self, prior: Prior, starts: np.ndarray) -> CrossFit:
+        """Fit once per fold, without that fold's bags."""
+        training = 1.0 * (self.folds != np.arange(self.fold_count)[:, None, None])
+        points = self.fit(prior, starts, 0.02, training).parameters
+        moments, own = self.model(points), (self.folds, slice(None), np.arange(len(self.folds)))
+        return CrossFit(prior, points, moments.mean[own].T, moments.variance[own].T)
+
+    def held_out(self, found: CrossFit, bag_effect: float) -> np.ndarray:
+        """Each bag's negative log-likelihood while it was held out."""
+        return self.counts.terms(found.mean, found.variance, bag_effect).value.sum(axis=0)
+
+    def beats(self, challenger: CrossFit, holder: CrossFit) -> bool:
+        """Whether the held-out bags clearly prefer the challenger. Both are judged under the smaller bag effect."""
+        effect = min(self.bag_effect(found.mean) for found in (challenger, holder))
+        gains = self.held_out(holder, effect) - self.held_out(challenger, effect)
+        return bool(gains.sum() > _CLEAR_GAIN + np.sqrt(len(gains)) * gains.std())
+
+    def choose(self, first: CrossFit, vary_variance: bool = True) -> CrossFit:
+        """Change the bag effect, then the variance, for as long as the held-out bags clearly prefer it.
+
+        A few dozen bags can hardly tell settings apart, and then the usual ones do better than their favourite.
+        """
+        best, effect = first, max(self.bag_effect(first.mean), LEAST_BAG_EFFECT)
+        if not 0.7 < effect / first.prior.bag_effect < 1.5:
+            challenger = self.cross_fit(replace(first.prior, bag_effect=effect), first.points)
+            best = challenger if effect < first.prior.bag_effect or self.beats(challenger, first) else first
+        for factor in (1 / _VARIANCE_STEP, _VARIANCE_STEP) if vary_variance else ():
+            before = best
+            for _ in range(_MOST_STEPS):
+                challenger = self.cross_fit(replace(best.prior, variance=best.prior.variance * factor), best.points)
+                if not self.beats(challenger, best):
+                    break
+                best = challenger
+            if best is not before:
+                break
+        return best
+
+    def bag_effect(self, mean: np.ndarray) -> float:
+        """The τ at which the bags' misses, less one standard error, are as large as chance makes them."""
+        seen = (self.counts.weight > 0) & (self.counts.side == 0)
+        squares, crowd = np.square(self.counts.residuals(mean, 0.0))[seen], self.counts.crowd[seen]
+
+        def excess(bag_effect: float) -> float:
+            return float(np.mean(squares / (1 + bag_effect**2 * crowd)) - 1 - np.sqrt(2 / len(squares)))
+
+        if not len(squares) or excess(0.0) <= 0:
+            return 0.0
+        return 10.0 if excess(10.0) > 0 else float(brentq(excess, 0, 10, xtol=1e-6))
+
+
+def deal_folds(groups: np.ndarray) -> np.ndarray:
+    """A fold for each bag, given its group's hash. The bags of a group share one."""
+    kinds, ranks = np.unique(groups, return_inverse=True)
+    return (ranks if len(kinds) > 1 else np.arange(len(groups))) % FOLDS

@@ -1,0 +1,184 @@
+"""Each bag's mean of p and of p(1 − p), as functions of the parameters. The bag likelihood needs nothing else.
+
+Several sets of parameters are handled at once, side by side: `points` is features × (sets · outputs), and the moments
+are sets × classes × bags. Reading the features costs the same for five sets as for one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+
+from llp_spark.features.design import Design
+
+
+@dataclass(frozen=True)
+class Moments:
+    """pull_back: from derivatives by `mean` and by `variance` to the gradient by the points."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    pull_back: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class BagModel(Protocol):
+    def __call__(self, points: np.ndarray) -> Moments: ...
+
+    def diagonal(self, moments: Moments, curvature: np.ndarray) -> np.ndarray:
+        """Roughly the Hessian's diagonal, given each cell's curvature by its mean."""
+
+
+class RowModel:
+    """The moments of rows that are here. Each row counts with its `portion` of its bag; `bags` lists those present."""
+
+    def __init__(self, design: Design, bags: np.ndarray, portions: np.ndarray, label_basis: np.ndarray) -> None:
+        self._design, self._basis = design, label_basis
+        self._order = np.argsort(bags, kind="stable")
+        self._back = np.argsort(self._order)
+        self.bags, self._starts, self._sizes = np.unique(bags[self._order], return_index=True, return_counts=True)
+        self._portions = portions[self._order]
+
+    def __call__(self, points: np.ndarray) -> Moments:
+        p = self._probabilities(points)
+
+        def pull_back(by_mean: np.ndarray, by_variance: np.ndarray) -> np.ndarray:
+            by_p = self._to_rows(by_mean + by_variance)
+            if by_variance.any():
+                by_p -= self._to_rows(2 * by_variance) * p
+            by_outputs = self._chain(p, by_p * self._portions).reshape(points.shape[1], -1)
+            return self._design.transposed_dot(by_outputs.take(self._back, axis=1).T)
+
+        weighted = p * self._portions
+        mean = self._to_bags(weighted)
+        weighted *= p
+        return Moments(mean, np.maximum(mean - self._to_bags(weighted), 0), pull_back)
+
+    def diagonal(self, moments: Moments, curvature: np.ndarray) -> np.ndarray:
+        slopes = self._basis[1:] - self._basis[:1] if len(self._basis) == 2 else self._basis
+        weights = np.square(slopes).T @ (curvature * np.square(moments.variance))
+        return self._squared_means.transposed_dot(weights.reshape(-1, len(self.bags)).T)
+
+    def jacobians(self, point: np.ndarray, of_variance: bool) -> np.ndarray:
+        """Bags × (the means, then the variances if asked for) × outputs × (the design's dense columns and a one)."""
+        p = self._probabilities(point)
+        slopes = self._chain(p, np.eye(p.shape[1])[:, :, None] * self._portions)
+        if of_variance:
+            slopes = np.concatenate([slopes, slopes * (1 - 2 * p[0, :, None])])
+        flat, dense = slopes.reshape(-1, slopes.shape[2]).astype(np.float32), self._design.dense
+        found = np.empty((len(self.bags), len(flat), dense.shape[1] + 1), np.float32)
+        found[:, :, -1] = self._to_bags(flat).T
+        if len(flat) * len(dense) > 100 * len(self.bags):  # enough work per bag for a dense product
+            for at, (start, size) in enumerate(zip(self._starts, self._sizes, strict=True)):
+                found[at, :, :-1] = flat[:, start : start + size] @ dense[self._order[start : start + size]]
+        else:
+            dense = np.ascontiguousarray(dense)
+            for at, row in enumerate(flat):
+                found[:, at, :-1] = self._summing(row) @ dense
+        return found.reshape(len(self.bags), *slopes.shape[:2], -1)
+
+    @cached_property
+    def _squared_means(self) -> Design:
+        design, summing = self._design, self._summing(self._portions.astype(np.float32))
+        wide = None if design.sparse is None else (summing @ design.sparse).power(2)
+        return replace(design, dense=np.square(summing @ design.dense), sparse=wide)
+
+    def _summing(self, weights: np.ndarray) -> sparse.csr_array:
+        cells = weights, self._order, np.append(self._starts, len(weights))
+        return sparse.csr_array(cells, shape=(len(self.bags), len(weights)))
+
+    def _to_bags(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self._starts, axis=-1)
+
+    def _to_rows(self, values: np.ndarray) -> np.ndarray:
+        return np.repeat(values, self._sizes, axis=-1)
+
+    def _probabilities(self, points: np.ndarray) -> np.ndarray:
+        outputs = self._design.dot(points).T.take(self._order, axis=1)
+        outputs = outputs.reshape(-1, self._basis.shape[1], len(self._order))
+        if len(self._basis) == 2:
+            return 1 / (1 + np.exp(np.minimum((self._basis[0] - self._basis[1]) * outputs, 700)))
+        p = self._basis @ outputs
+        p -= p.max(axis=1, keepdims=True)
+        np.exp(p, out=p)
+        p /= p.sum(axis=1, keepdims=True)
+        return p
+
+    def _chain(self, p: np.ndarray, by_p: np.ndarray) -> np.ndarray:
+        """From derivatives by the probabilities to those by the outputs."""
+        weighted = p * by_p
+        if len(self._basis) == 2:
+            return (self._basis[1] - self._basis[0]) * weighted * (1 - p)
+        weighted -= p * weighted.sum(axis=1, keepdims=True)
+        return self._basis.T @ weighted
+
+
+def to_links(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The log-odds of the mean, and the log of the variance over its binomial value: both nearly linear in θ."""
+    mean = np.clip(mean, 1e-12, 1 - 1e-12)
+    return np.stack([logit(mean), np.log(np.maximum(variance / (mean * (1 - mean)), 1e-6))])
+
+
+def from_links(links: np.ndarray, pull_back: Callable[[np.ndarray], np.ndarray]) -> Moments:
+    mean = expit(links[0])
+    binomial = mean * (1 - mean)
+    variance = binomial * np.exp(np.minimum(links[1], 5))
+
+    def to_gradient(by_mean: np.ndarray, by_variance: np.ndarray) -> np.ndarray:
+        by_ratio = by_variance * variance
+        return pull_back(np.stack([by_mean * binomial + by_ratio * (1 - 2 * mean), by_ratio]))
+
+    return Moments(mean, variance, to_gradient)
+
+
+class LinearModel:
+    """Exact moments and their exact Jacobians at `anchor`, continued linearly in the links.
+
+    jacobians: bags × (classes, or twice that with the variances) × outputs × features.
+    """
+
+    def __init__(self, anchor: np.ndarray, mean: np.ndarray, variance: np.ndarray, jacobians: np.ndarray) -> None:
+        self._anchor, self._links = anchor, to_links(mean, variance)
+        slopes = jacobians.transpose(1, 0, 2, 3).reshape(-1, *mean.shape, anchor.size).astype(np.float32, order="C")
+        slopes[0] /= np.maximum(mean * (1 - mean), 1e-12)[..., None]
+        if len(slopes) == 2:
+            slopes[1] /= np.maximum(variance, 1e-12)[..., None]
+            slopes[1] -= slopes[0] * (1 - 2 * mean[..., None]).astype(np.float32)
+        self._kinds, self._slopes = len(slopes), slopes.reshape(-1, anchor.size)
+        self._squares = np.square(self._slopes[: mean.size])
+
+    def __call__(self, points: np.ndarray) -> Moments:
+        moves = points.T.reshape(-1, self._anchor.size) - self._anchor.T.ravel()
+        links = np.repeat(self._links[:, None], len(moves), axis=1)
+        changes = (self._slopes @ moves.T.astype(np.float32)).T
+        links[: self._kinds] += changes.reshape(len(moves), self._kinds, *links.shape[2:]).swapaxes(0, 1)
+        return from_links(links, lambda by_links: self._times(by_links[: self._kinds].swapaxes(0, 1), self._slopes))
+
+    def diagonal(self, moments: Moments, curvature: np.ndarray) -> np.ndarray:
+        return self._times(curvature * np.square(moments.mean * (1 - moments.mean)), self._squares)
+
+    def _times(self, weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        product = weights.reshape(len(weights), -1).astype(np.float32) @ matrix
+        return product.reshape(-1, len(self._anchor)).T.astype(np.float64)
+
+
+class AnchoredModel:
+    """A sample's moments, moved so that at `anchor` they are the exact ones."""
+
+    def __init__(self, sample: RowModel, anchor: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
+        estimate = sample(anchor)
+        self._sample, self.diagonal = sample, sample.diagonal
+        self._offsets = to_links(mean[None], variance[None]) - to_links(estimate.mean, estimate.variance)
+
+    def __call__(self, points: np.ndarray) -> Moments:
+        found = self._sample(points)
+
+        def pull_back(by_links: np.ndarray) -> np.ndarray:
+            binomial = np.maximum(found.mean * (1 - found.mean), 1e-12)
+            by_mean = (by_links[0] - by_links[1] * (1 - 2 * found.mean)) / binomial
+            return found.pull_back(by_mean, by_links[1] / np.maximum(found.variance, 1e-12))
+
+        return from_links(to_links(found.mean, found.variance) + self._offsets, pull_back)

@@ -1,0 +1,73 @@
+"""Choosing the method and the bandwidth from the bags alone."""
+
+import logging
+from typing import TypeVar
+
+import numpy as np
+
+from llp_spark.proportions.assumption import AssumptionTest
+from llp_spark.proportions.by_likelihood import LikelihoodTrial
+from llp_spark.proportions.by_mean_map import MeanMapTrial
+from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Features, Problem
+
+Trial = TypeVar("Trial", MeanMapTrial, LikelihoodTrial)
+
+_LABELS_PER_PARAMETER = 30  # with bags worth this many labels, the mean map is as good as true labels
+_NARROWER, _WIDER = (0.5, 0.25, 0.125), (2.0,)
+
+log = logging.getLogger("llp_spark")
+
+
+def select(problem: Problem, features: Features, test: AssumptionTest) -> tuple[MeanMapTrial | LikelihoodTrial, str]:
+    """The trial to finish on all rows, and why it was chosen."""
+    log.info("Choosing the settings on held-out data")
+    if problem.settings.method == MEAN_MAP:
+        return MeanMapTrial.of(problem, features), "As asked."
+    method, reason = (
+        (LIKELIHOOD, "As asked.") if problem.settings.method == LIKELIHOOD else _plain_case(problem, features, test)
+    )
+    if method == LIKELIHOOD:
+        return _best_bandwidth(LikelihoodTrial.of(problem, features).tuned()), reason
+    mean_map = MeanMapTrial.of(problem, features)
+    if method == MEAN_MAP and (test.holds is None or not mean_map.choice.impossible):
+        return _best_bandwidth(mean_map), reason
+
+    likelihood = LikelihoodTrial.of(problem, features).tuned()
+    if mean_map.choice.impossible:
+        return _best_bandwidth(likelihood), "The mean map's held-out objective went below zero, so it does not suit."
+    # On bags that suit both, the likelihood is usually the better, and held-out estimates are noisy.
+    if mean_map.lead_over(likelihood.held_out) > 2:
+        return _best_bandwidth(mean_map), "Both methods suit the bags, and it did clearly better on held-out rows."
+    return _best_bandwidth(likelihood), "Both methods suit the bags, and the mean map did no better on held-out rows."
+
+
+def _plain_case(problem: Problem, features: Features, test: AssumptionTest) -> tuple[str | None, str]:
+    """The method, where the bags settle it without a contest."""
+    if problem.suppressed:
+        return LIKELIHOOD, "Only it can use counts that are suppressed."
+    shares = problem.shares[problem.shares.any(axis=1)]
+    if (shares.max(axis=1) == 1).all():
+        return MEAN_MAP, "Every bag holds one class, so this is ordinary logistic regression."
+    if test.holds is None:
+        return MEAN_MAP, "There are too few bags for the likelihood."
+    if not test.holds:
+        return LIKELIHOOD, "A class does not look the same in every bag, which the mean map would need."
+    if len(shares) >= 10 and problem.share_spread * np.median(problem.totals.population) < 1:
+        return LIKELIHOOD, "The bags differ little more than random ones do, and it learns most from those."
+    if problem.worth_in_labels > _LABELS_PER_PARAMETER * features.map.width * problem.label_basis.shape[1]:
+        return MEAN_MAP, "A class looks the same in every bag, and the bags are large."
+    return None, ""
+
+
+def _best_bandwidth(best: Trial) -> Trial:
+    """Halve the bandwidth, or else double it, for as long as held-out data clearly prefer that."""
+    problem, first = best.problem, best
+    if problem.settings.bandwidth is not None or not problem.has_bandwidth:
+        return best
+    for bandwidths in (_NARROWER, _WIDER):
+        for bandwidth in bandwidths if best is first else ():
+            challenger = best.with_features(problem.features(bandwidth))
+            if not challenger.beats(best):
+                break
+            best = challenger
+    return best
