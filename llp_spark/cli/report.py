@@ -1,0 +1,86 @@
+"""`llp-spark report`: one self-contained HTML page about a model or a taxonomy."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from llp_spark.cli.options import NAMES
+from llp_spark.cli.session import get_session
+from llp_spark.cli.taxonomy import _label_options, _weights_option
+from llp_spark.cli.taxonomy_options import pop_taxonomy
+from llp_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+@click.command("report")
+@click.option("--model", "model_path", metavar="DIR", help="The folder that fit or taxonomy fit wrote.")
+@click.option("--output", required=True, metavar="FILE", help="The .html file to write, on this machine.")
+@click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
+@click.option("--data", metavar="SRC", help="Instead of --model, rows labelled in a taxonomy.")
+@click.option("--where", metavar="SQL", help="Use only the rows that meet this condition.")
+@click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of CSV files.")
+@_label_options
+@click.option(
+    "--prediction-cols", type=NAMES, help="Columns to score. The page shows where the first one's loss falls."
+)
+@_weights_option
+@click.option("--group-col", type=NAMES, help="Rows that share this column's value are related.")
+def command(model_path: str | None, output: str, overwrite: bool, **options: Any) -> None:
+    """Write a page about a model, or about a taxonomy and predictions in it."""
+    _check_subject(model_path, options)
+    _check_output(output, overwrite)
+    spark = get_session()
+    from llp_spark.ml.persistence import load_model
+    from llp_spark.report.page import Report
+
+    Report(_taxonomy_or_risks(spark, options) if model_path is None else load_model(model_path, spark)).save(output)
+    click.echo(f"Wrote {output}.")
+
+
+def _check_subject(model_path: str | None, options: dict[str, Any]) -> None:
+    source_of = click.get_current_context().get_parameter_source
+    given = [f"--{name.replace('_', '-')}" for name in options if source_of(name) != ParameterSource.DEFAULT]
+    if model_path is not None and given:
+        raise click.UsageError(f"A model's report needs no {given[0]}. Give --model, or --data with its options.")
+    if model_path is None and options["data"] is None:
+        raise click.UsageError("Give --model; or --data, for rows labelled in a taxonomy.")
+    if not options["prediction_cols"] and (idle := [name for name in given if name in ("--weights", "--group-col")]):
+        raise click.UsageError(f"{idle[0]} is for scoring predictions. Name them with --prediction-cols.")
+
+
+def _check_output(output: str, overwrite: bool) -> None:
+    path = Path(output)
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():  # so that a slip cannot replace a table
+        raise InputError(f'--output "{output}" must be a file whose name ends in .html.')
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if re.match(r"\w\w+:/", output) or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(
+            f'--output "{output}" must be in a folder of this machine that you may write to; on Databricks, one under '
+            "/Volumes."
+        )
+    if path.exists() and not overwrite:
+        raise InputError(f"{output} already exists. Add --overwrite to replace it.")
+
+
+def _taxonomy_or_risks(spark: SparkSession, options: dict[str, Any]) -> Any:
+    from llp_spark.tables.sources import read_source
+
+    taxonomy = pop_taxonomy(spark, options, options["encoding"])
+    if options["weights"] is not None:
+        taxonomy = taxonomy.with_weights(options["weights"], spark)
+    labels, named, groups = (options[name] or [] for name in ("label_col", "prediction_cols", "group_col"))
+    ids = [*labels, *groups, *named, *(level for name in named for level in name.split("+"))]
+    frame = read_source(spark, options["data"], options["where"], options["encoding"], text_cols=ids).frame
+    if not named:
+        return taxonomy.calibrate(frame, labels, options["count_col"])
+    columns = {name.lower() for name in frame.columns}
+    predictions = [name if name.lower() in columns else name.split("+") for name in named]
+    return taxonomy.risk(frame, labels, predictions, countCol=options["count_col"], groupCol=groups)

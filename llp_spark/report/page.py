@@ -1,0 +1,105 @@
+"""The report. Its charts are markup from the same escaping templates as its text, and it has no script."""
+
+import math
+import os
+import re
+import uuid
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from llp_spark.errors import InputError
+from llp_spark.proportions.summary import Summary
+from llp_spark.report.shares import shares_view
+from llp_spark.report.tree import tree_view
+from llp_spark.taxonomy import learn_summary
+from llp_spark.taxonomy.hierarchy import Hierarchy
+from llp_spark.taxonomy.risk import Risks
+
+_NAME_LENGTH = 120
+
+
+class Report:
+    """The page about a fitted model, a calibrated `Taxonomy`, or what `Taxonomy.risk` returns. Notebooks show it."""
+
+    def __init__(self, subject: Any) -> None:
+        summary = getattr(subject, "summary", subject)
+        if isinstance(summary, Summary):
+            self._template, self._values = "proportions.html", {"summary": summary, "view": shares_view(summary)}
+            return
+        self._template, self._values = "taxonomy.html", {"summary": None, "risks": None}
+        if isinstance(summary, learn_summary.Summary):
+            self._values |= {"summary": summary, "view": tree_view(subject.weights, subject.label_loss)}
+        elif isinstance(subject, Risks):
+            view = tree_view(subject.weights, subject.scores[0].label_loss, subject.label_rows)
+            self._values |= {"risks": subject, "view": view}
+        elif isinstance(subject, Hierarchy):
+            self._values |= {"view": tree_view(subject.weights)}
+        else:
+            raise InputError(
+                f"There is no report of a {type(subject).__name__}. Give a fitted model, a calibrated Taxonomy, or "
+                "what its `risk` returns."
+            )
+
+    def html(self) -> str:
+        """The whole page."""
+        return self._render(whole=True)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to a file of this machine. A reader sees the old page or the new one, never a part."""
+        target = Path(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        staged = target.with_name(f".llp-spark-{uuid.uuid4().hex}")
+        try:
+            staged.write_text(self.html(), encoding="utf-8")
+            staged.replace(target)
+        finally:
+            staged.unlink(missing_ok=True)
+
+    def _repr_html_(self) -> str:
+        return self._render(whole=False)
+
+    def _render(self, whole: bool) -> str:
+        page = _templates().get_template(self._template).render(whole=whole, **self._values)
+        return re.sub(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]", "\ufffd", page)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("llp_spark.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(short=_short, number=_number, percent=_percent, points=_points, count=_count)
+    return templates
+
+
+def _short(name: str) -> str:
+    """Paths and ids differ at their ends, so the middle goes."""
+    half = _NAME_LENGTH // 2
+    return name if len(name) <= _NAME_LENGTH else f"{name[:half]}…{name[1 - half :]}"
+
+
+def _number(value: float | None, form: str = ".3f") -> str:
+    return "–" if value is None or not math.isfinite(value) else format(value, form).replace("-", "−")
+
+
+def _count(value: float) -> str:
+    return _number(value, ",.0f" if value >= 10 else ".2g")
+
+
+def _points(share: float | None) -> str:
+    """A share times 100, with two figures even for a rate of one in a million."""
+    if share is None or not math.isfinite(share):
+        return "–"
+    decimals = min(max(-1 - math.floor(math.log10(abs(share))), 1), 5) if abs(share) >= 5e-8 else 0
+    return _number(100 * share, f"z.{decimals}f")
+
+
+def _percent(share: float | None) -> str:
+    return points if (points := _points(share)) == "–" else f"{points}%"

@@ -1,0 +1,93 @@
+"""What the page shows of a proportions model, cut down to a size that can be read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from llp_spark.proportions.summary import BagFit, Summary
+
+_PANELS = 6
+_RANKED = 12
+
+
+@dataclass(frozen=True)
+class Point:
+    """One class in one bag. `x` and `y` run from 0 to 1 along the axes; `size` is at most 1."""
+
+    bag: BagFit
+    reported: float
+    predicted: float
+    x: float
+    y: float
+    size: float
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Predicted against reported shares of one class. ticks: each one's place from 0 to 1, and its text."""
+
+    label: str
+    ticks: list[tuple[float, str]]
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A bag, and the class whose share it misses by the most."""
+
+    bag: BagFit
+    label: str
+    reported: float
+    predicted: float
+
+
+@dataclass(frozen=True)
+class SharesView:
+    """classes, features: the largest ones, each with its share."""
+
+    classes: list[tuple[str, float]]
+    features: list[tuple[str, float]]
+    panels: list[Panel]
+    misses: list[Miss]
+
+
+def shares_view(summary: Summary) -> SharesView:
+    classes, trust = summary.classes, summary.trust
+    largest = np.argsort(-np.array(summary.target_shares), kind="stable")
+    plotted = [1] if len(classes) == 2 else largest[:_PANELS]  # the first of two classes mirrors the second
+    panels = [panel for at in plotted if (panel := _panel(classes[at], at, trust.held_out_bags))]
+    shares = [(classes[at], summary.target_shares[at]) for at in largest[:_RANKED]]
+    features = [(column.feature, column.share) for column in summary.importance[:_RANKED]]
+    return SharesView(shares, features, panels, [_miss(classes, bag) for bag in trust.worst_bags])
+
+
+def _panel(label: str, at: int, bags: Sequence[BagFit]) -> Panel | None:
+    shares = np.array([(bag.reported[at], bag.predicted[at]) for bag in bags], float).reshape(-1, 2)
+    known = np.flatnonzero(np.isfinite(shares).all(axis=1))
+    if not len(known):
+        return None
+    ticks = round_ticks(shares[known].min(), shares[known].max())
+    places = (shares - ticks[0]) / (ticks[-1] - ticks[0])
+    most = max(bag.rows for bag in bags)
+    points = [
+        Point(bags[row], *shares[row], *places[row], np.sqrt(bags[row].rows / most))  # type: ignore[call-arg]
+        for row in sorted(known, key=lambda row: -bags[row].rows)
+    ]
+    texts = [f"{round(100 * tick, 9):zg}%".replace("-", "−") for tick in ticks]
+    return Panel(label, list(zip(np.linspace(0, 1, len(ticks)), texts, strict=True)), points)
+
+
+def round_ticks(low: float, high: float) -> np.ndarray:
+    """Two to seven round numbers, evenly spaced, that enclose both."""
+    least = max(high - low, 1e-3 * abs(high), 1e-7) / 5
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))
+    step = steps[np.argmax(steps >= least * (1 - 1e-9))]
+    first = np.floor(low / step + 1e-9)
+    return step * np.arange(first, max(np.ceil(high / step - 1e-9), first + 1) + 1)
+
+
+def _miss(classes: Sequence[str], bag: BagFit) -> Miss:
+    reported, predicted = np.array([bag.reported, bag.predicted], float)
+    at = 1 if len(classes) == 2 else int(np.nan_to_num(np.abs(reported - predicted), nan=-1).argmax())
+    return Miss(bag, classes[at], reported[at], predicted[at])
