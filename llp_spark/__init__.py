@@ -9,7 +9,11 @@ _HOMES = {
     "LabelProportionClassifier": "llp_spark.ml.classifier",
     "LabelProportionModel": "llp_spark.ml.model",
     "LlpSparkError": "llp_spark.errors",
+    "Report": "llp_spark.report.page",
     "Taxonomy": "llp_spark.ml.taxonomy",
+    "TaxonomyClassifier": "llp_spark.ml.taxonomy_classifier",
+    "TaxonomyModel": "llp_spark.ml.taxonomy_model",
+    "TaxonomyRiskEvaluator": "llp_spark.ml.taxonomy_evaluator",
 }
 
 __all__ = sorted(_HOMES)

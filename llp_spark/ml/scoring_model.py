@@ -57,6 +57,11 @@ class ScoringModel(Saved, Model, OutputParams):
         position = F.greatest(*(F.array_position(classes, text) for text in (labels, _without_point(labels))))
         return frame.withColumn(outputCol, F.when(position > 0, (position - 1).cast("double")))
 
+    def _repr_html_(self) -> str:
+        from llp_spark.report.page import Report  # the one import that points upward
+
+        return Report(self)._repr_html_()
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
         found = self._checked_predict(dataset, raw=True)
         outputs = [

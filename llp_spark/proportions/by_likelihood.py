@@ -7,7 +7,16 @@ import numpy as np
 
 from llp_spark.proportions.counts import counts_of
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
-from llp_spark.proportions.likelihood import USUAL_VARIANCE, CrossFit, Likelihood, Prior, deal_folds, penalty_shape
+from llp_spark.proportions.likelihood import (
+    HIGHER,
+    LOWER,
+    USUAL_VARIANCE,
+    CrossFit,
+    Likelihood,
+    Prior,
+    deal_folds,
+    penalty_shape,
+)
 from llp_spark.proportions.likelihood_passes import ExactLikelihood
 from llp_spark.proportions.mean_map import class_scores, prior_parameters
 from llp_spark.proportions.moments import RowModel
@@ -27,22 +36,28 @@ class LikelihoodTrial:
     model: RowModel
     likelihood: Likelihood
     cross_fit: CrossFit
+    factors: tuple[float, ...] = ()
 
     @staticmethod
     def of(problem: Problem, features: Features, prior: Prior | None = None) -> "LikelihoodTrial":
         """Fit each fold of the sample's bags, under `prior` or the usual one."""
         penalty, rows = problem.settings.penalty, problem.totals.rows.sum()
-        prior = prior or Prior(USUAL_VARIANCE if penalty is None else 1 / (2 * penalty * rows))
+        usual = USUAL_VARIANCE * np.sqrt(len(problem.totals.classes) / 2)
+        prior = prior or Prior(usual if penalty is None else 1 / (2 * penalty * rows))
         model, likelihood = _on_sample(problem, features, 1.0)
         start = prior_parameters(features.map.width, problem.target_shares, problem.label_basis)
-        found = likelihood.cross_fit(prior, np.hstack([start] * likelihood.fold_count))
-        return LikelihoodTrial(problem, features, model, likelihood, found)
+        # The likelihood is not convex. Coming from a tighter prior avoids optima that are sure and wrong.
+        tight = replace(prior, variance=prior.variance / 10)
+        starts = likelihood.cross_fit(tight, np.hstack([start] * likelihood.fold_count), 0.3).points
+        return LikelihoodTrial(problem, features, model, likelihood, likelihood.cross_fit(prior, starts))
 
-    def tuned(self) -> "LikelihoodTrial":
-        return replace(self, cross_fit=self.likelihood.choose(self.cross_fit, self.problem.settings.penalty is None))
+    def tuned(self, may_loosen: bool = True) -> "LikelihoodTrial":
+        """Choose the prior. Bags drawn by label reward overconfidence, so there its variance must not rise."""
+        factors = () if self.problem.settings.penalty is not None else (LOWER, HIGHER) if may_loosen else (LOWER,)
+        return replace(self, cross_fit=self.likelihood.choose(self.cross_fit, factors), factors=factors)
 
     def with_features(self, features: Features) -> "LikelihoodTrial":
-        return self.of(self.problem, features, self.cross_fit.prior)
+        return replace(self.of(self.problem, features, self.cross_fit.prior), factors=self.factors)
 
     def beats(self, other: "LikelihoodTrial") -> bool:
         return self.likelihood.beats(self.cross_fit, other.cross_fit)
@@ -62,11 +77,11 @@ class LikelihoodTrial:
         return score_held_out(sample, basis, refits, folds)
 
     def finish(self) -> Learned:
-        problem, bags, found, notes = self.problem, self.model.bags, self.cross_fit, ()
+        problem, bags, found = self.problem, self.model.bags, self.cross_fit
         solution, held_out, exact = self.likelihood.fit(found.prior, self._average), self.held_out, None
         if not problem.data.complete:
             passes = ExactLikelihood(problem, self.features, self.model, self.likelihood.shape)
-            refined = passes.solve(solution.parameters, found, problem.settings.penalty is None)
+            refined = passes.solve(solution.parameters, found, self.factors)
             solution, found, bags, exact = refined.solution, refined.cross_fit, refined.bags, refined.last
             if len(bags) >= _MANY_BAGS:
                 held_out = self._by_bag_folds(found, bags, refined.folds)
@@ -82,9 +97,7 @@ class LikelihoodTrial:
         rows = problem.totals.rows
         held_out_bags = HeldOutBags(bags, _all_classes(found.mean), rows[bags])
         penalty, objective = 1 / (2 * found.prior.variance * rows.sum()), solution.value / rows.sum()
-        return Learned(
-            self.features, parameters, penalty, objective, solution.converged, held_out, held_out_bags, notes
-        )
+        return Learned(self.features, parameters, penalty, objective, solution.converged, held_out, held_out_bags)
 
     @property
     def _average(self) -> np.ndarray:

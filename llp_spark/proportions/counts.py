@@ -15,11 +15,12 @@ Arrays are classes × bags, after any leading axes. Of two classes only the seco
 from dataclasses import dataclass, fields
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import log_ndtr, xlogy
 
 from llp_spark.proportions.problem import Problem
 
-LARGE_BAG = 200  # from here on, a bag's own effect drowns what its variance could teach
+LARGE_BAG = 200  # what the variance of a larger bag teaches is not worth doubling the sums of a pass
 _LEAST_DISPERSION = 0.03
 _EDGE = 1e-9
 
@@ -79,6 +80,18 @@ class Counts:
         signed = -np.sign(slope) * np.sqrt(2 * np.abs(deviance) / (1 + bag_effect**2 * self.crowd))
         return np.where((self.side * signed > 0) | (self.weight == 0), 0, signed)
 
+    def bag_effect(self, mean: np.ndarray) -> float:
+        """The τ at which the bags' misses, less one standard error, are as large as chance makes them."""
+        seen = (self.weight > 0) & (self.side == 0)
+        squares, crowd = np.square(self.residuals(mean, 0.0))[seen], self.crowd[seen]
+
+        def excess(bag_effect: float) -> float:
+            return float(np.mean(squares / (1 + bag_effect**2 * crowd)) - 1 - np.sqrt(2 / len(squares)))
+
+        if not len(squares) or excess(0.0) <= 0:
+            return 0.0
+        return 10.0 if excess(10.0) > 0 else float(brentq(excess, 0, 10, xtol=1e-6))
+
     def _deviance(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """D, and its first and expected second derivative by the mean."""
         seen, unseen = self.count + self.shift, self.rows - self.count + self.shift
@@ -133,7 +146,9 @@ def counts_of(problem: Problem, seen: np.ndarray | float = 1.0) -> Counts:
     half_gap = rows / 2 - binomial - noise
     shift = np.sqrt(np.square(half_gap) + rows * noise) - half_gap
     # Where few are expected the deviance is not yet χ², and following the variance would bias the fit.
-    follows = np.square(held * binomial) / (np.square(binomial) + 1) * (noise == 0) * (rows < LARGE_BAG)
+    follows = np.square(held * binomial) / (np.square(binomial) + 1) * (noise == 0)
+    if not problem.data.complete:
+        follows *= totals.rows < LARGE_BAG
     parts = (
         np.where(known, count, 0),
         np.broadcast_to(rows, count.shape),

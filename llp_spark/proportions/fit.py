@@ -6,9 +6,12 @@ from llp_spark.errors import InputError
 from llp_spark.proportions.assumption import check_assumption
 from llp_spark.proportions.by_mean_map import MeanMapTrial
 from llp_spark.proportions.fitted import Fitted
+from llp_spark.proportions.importance import feature_importance
 from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Problem
+from llp_spark.proportions.reference import build_reference
 from llp_spark.proportions.selection import select
-from llp_spark.proportions.summary import Summary, Trust
+from llp_spark.proportions.summary import Summary
+from llp_spark.proportions.trust import judge
 
 
 def fit_proportions(problem: Problem) -> Fitted:
@@ -35,7 +38,9 @@ def fit_proportions(problem: Problem) -> Fitted:
         objective=learned.objective,
         passes=data.passes,
         converged=learned.converged,
-        trust=Trust("cautious", (), test),
+        trust=judge(problem, learned, test),
+        importance=feature_importance(problem, learned),
         notes=(*totals.notes, *learned.notes),
     )
-    return Fitted(learned.features.map, learned.parameters, problem.label_basis, summary)
+    reference = build_reference(problem, learned, learned.held_out, test)
+    return Fitted(learned.features.map, learned.parameters, problem.label_basis, summary, reference=reference)

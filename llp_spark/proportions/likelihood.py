@@ -4,10 +4,10 @@ It assumes that, given its features, a row's label does not depend on its bag. T
 whose variance, unlike λ, means the same for a sample of the bags as for all of them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
 
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.proportions.counts import Counts
@@ -18,9 +18,10 @@ from llp_spark.solver.objective import Evaluation, Objective, Solution
 
 USUAL_VARIANCE = 10**1.5
 LEAST_BAG_EFFECT = 0.02
-_VARIANCE_STEP = 5.0
+LOWER, HIGHER = 0.2, 5.0
 _MOST_STEPS = 6
-_CLEAR_GAIN = 1.5  # in nats, on top of one standard error
+_SPARSE_PENALTY = 0.2  # a row has few of the sparse features, so each must count for more
+_CLEAR_GAIN = 2.0  # in nats, on top of one and a half standard errors
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def penalty_shape(feature_map: FeatureMap) -> np.ndarray:
     variances = np.maximum(feature_map.basis.variances, 1e-30)
     typical = np.square(variances).sum() / max(variances.sum(), 1e-30)
     dense = np.sqrt(typical / np.maximum(variances, 1e-8 * typical))
-    return np.concatenate([dense, np.ones(feature_map.encoder.sparse_width), [0.0]])[:, None]
+    return np.concatenate([dense, np.full(feature_map.encoder.sparse_width, _SPARSE_PENALTY), [0.0]])[:, None]
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,10 @@ class Likelihood:
         objective, penalty = self.objective(prior.bag_effect, weights), self.penalty(prior)
         return minimise(lambda point: objective(point).penalised(point, penalty), start, tolerance, max_steps=1000)
 
-    def cross_fit(self, prior: Prior, starts: np.ndarray) -> CrossFit:
+    def cross_fit(self, prior: Prior, starts: np.ndarray, tolerance: float = 0.02) -> CrossFit:
         """Fit once per fold, without that fold's bags."""
         training = 1.0 * (self.folds != np.arange(self.fold_count)[:, None, None])
-        points = self.fit(prior, starts, 0.02, training).parameters
+        points = self.fit(prior, starts, tolerance, training).parameters
         moments, own = self.model(points), (self.folds, slice(None), np.arange(len(self.folds)))
         return CrossFit(prior, points, moments.mean[own].T, moments.variance[own].T)
 
@@ -96,20 +97,20 @@ class Likelihood:
 
     def beats(self, challenger: CrossFit, holder: CrossFit) -> bool:
         """Whether the held-out bags clearly prefer the challenger. Both are judged under the smaller bag effect."""
-        effect = min(self.bag_effect(found.mean) for found in (challenger, holder))
+        effect = min(self.counts.bag_effect(found.mean) for found in (challenger, holder))
         gains = self.held_out(holder, effect) - self.held_out(challenger, effect)
-        return bool(gains.sum() > _CLEAR_GAIN + np.sqrt(len(gains)) * gains.std())
+        return bool(gains.sum() > _CLEAR_GAIN + 1.5 * np.sqrt(len(gains)) * gains.std())
 
-    def choose(self, first: CrossFit, vary_variance: bool = True) -> CrossFit:
-        """Change the bag effect, then the variance, for as long as the held-out bags clearly prefer it.
+    def choose(self, first: CrossFit, factors: Sequence[float]) -> CrossFit:
+        """Change the bag effect, then the variance by one of `factors`, while the held-out bags clearly prefer it.
 
         A few dozen bags can hardly tell settings apart, and then the usual ones do better than their favourite.
         """
-        best, effect = first, max(self.bag_effect(first.mean), LEAST_BAG_EFFECT)
+        best, effect = first, max(self.counts.bag_effect(first.mean), LEAST_BAG_EFFECT)
         if not 0.7 < effect / first.prior.bag_effect < 1.5:
             challenger = self.cross_fit(replace(first.prior, bag_effect=effect), first.points)
             best = challenger if effect < first.prior.bag_effect or self.beats(challenger, first) else first
-        for factor in (1 / _VARIANCE_STEP, _VARIANCE_STEP) if vary_variance else ():
+        for factor in factors:
             before = best
             for _ in range(_MOST_STEPS):
                 challenger = self.cross_fit(replace(best.prior, variance=best.prior.variance * factor), best.points)
@@ -119,18 +120,6 @@ class Likelihood:
             if best is not before:
                 break
         return best
-
-    def bag_effect(self, mean: np.ndarray) -> float:
-        """The τ at which the bags' misses, less one standard error, are as large as chance makes them."""
-        seen = (self.counts.weight > 0) & (self.counts.side == 0)
-        squares, crowd = np.square(self.counts.residuals(mean, 0.0))[seen], self.counts.crowd[seen]
-
-        def excess(bag_effect: float) -> float:
-            return float(np.mean(squares / (1 + bag_effect**2 * crowd)) - 1 - np.sqrt(2 / len(squares)))
-
-        if not len(squares) or excess(0.0) <= 0:
-            return 0.0
-        return 10.0 if excess(10.0) > 0 else float(brentq(excess, 0, 10, xtol=1e-6))
 
 
 def deal_folds(groups: np.ndarray) -> np.ndarray:

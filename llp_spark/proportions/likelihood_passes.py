@@ -64,12 +64,12 @@ class ExactLikelihood:
         self._tolerance = max(0.03 * min(self._cells, size), 1e-4 * self._cells)
         self._pass_limit = 16 if not usable else 6 if data.bags.rows.mean() >= LARGE_BAG else 8
 
-    def solve(self, start: np.ndarray, rough: CrossFit, vary_variance: bool) -> Refined:
+    def solve(self, start: np.ndarray, rough: CrossFit, factors: Sequence[float]) -> Refined:
         """From the sample's solution and settings to those of all rows."""
         first = self._read([start], jacobians=True)[0]
         local = self._local(first)
         starts = np.hstack([start] * local.fold_count)
-        chosen = local.choose(local.cross_fit(rough.prior, starts), vary_variance)
+        chosen = local.choose(local.cross_fit(rough.prior, starts), factors)
         first, prior = self._valued(first, chosen.prior), chosen.prior
         sampled = np.bincount(self._features.sample.bags, minlength=len(self._portions))
         if len(self._bags) == len(sampled) and (self._traced or sampled.mean() >= 100):

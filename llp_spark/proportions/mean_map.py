@@ -8,7 +8,7 @@ With class means C, target shares p and mean operator μ_y = p(y) C_y, it minimi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -86,6 +86,10 @@ class MeanMap(Loss):
 
     def start(self, width: int) -> np.ndarray:
         return prior_parameters(width, self.target_shares, self.label_basis)
+
+    def over(self, bags: np.ndarray, weights: np.ndarray) -> "MeanMap":
+        """The same, with the mixing system of just these rows."""
+        return replace(self, gram=self.mixing.gram(bags, weights))
 
     def stand_in_labels(self, bags: np.ndarray) -> np.ndarray:
         """Rows × classes, t: for any f, the mean of Σ_y t_y f(x, y) over all rows estimates the target's mean of f."""

@@ -78,6 +78,11 @@ class Problem:
         return np.where(used[:, None], self.totals.shares, 0)
 
     @cached_property
+    def labelled(self) -> bool:
+        """Whether every bag holds one class, so that the totals are labels and need no assumption."""
+        return not self.suppressed and bool(np.isin(self.shares, (0, 1)).all())
+
+    @cached_property
     def in_target(self) -> np.ndarray:
         return (self._known if self.target is None else self._known & self.target).astype(float)
 

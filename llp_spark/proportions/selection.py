@@ -32,7 +32,7 @@ def select(problem: Problem, features: Features, test: AssumptionTest) -> tuple[
     if method == MEAN_MAP and (test.holds is None or not mean_map.choice.impossible):
         return _best_bandwidth(mean_map), reason
 
-    likelihood = LikelihoodTrial.of(problem, features).tuned()
+    likelihood = LikelihoodTrial.of(problem, features).tuned(may_loosen=mean_map.choice.impossible)
     if mean_map.choice.impossible:
         return _best_bandwidth(likelihood), "The mean map's held-out objective went below zero, so it does not suit."
     # On bags that suit both, the likelihood is usually the better, and held-out estimates are noisy.
@@ -45,14 +45,13 @@ def _plain_case(problem: Problem, features: Features, test: AssumptionTest) -> t
     """The method, where the bags settle it without a contest."""
     if problem.suppressed:
         return LIKELIHOOD, "Only it can use counts that are suppressed."
-    shares = problem.shares[problem.shares.any(axis=1)]
-    if (shares.max(axis=1) == 1).all():
+    if problem.labelled:
         return MEAN_MAP, "Every bag holds one class, so this is ordinary logistic regression."
     if test.holds is None:
         return MEAN_MAP, "There are too few bags for the likelihood."
     if not test.holds:
         return LIKELIHOOD, "A class does not look the same in every bag, which the mean map would need."
-    if len(shares) >= 10 and problem.share_spread * np.median(problem.totals.population) < 1:
+    if len(problem.shares) >= 10 and problem.share_spread * np.median(problem.totals.population) < 1:
         return LIKELIHOOD, "The bags differ little more than random ones do, and it learns most from those."
     if problem.worth_in_labels > _LABELS_PER_PARAMETER * features.map.width * problem.label_basis.shape[1]:
         return MEAN_MAP, "A class looks the same in every bag, and the bags are large."

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+KEY_JOINER = "\x1f"  # stands between the parts of a key of several columns
+
+
+def show_key(key: str) -> str:
+    """A key as a person would write it, for messages."""
+    return key.replace(KEY_JOINER, ", ")
+
 
 @dataclass(frozen=True)
 class Totals:

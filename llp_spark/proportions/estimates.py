@@ -1,0 +1,54 @@
+"""Log-loss, accuracy and AUC without labels. They hold only under the paper's assumption.
+
+Each row gets stand-in labels from its bag's shares, such that any mean over them estimates the mean over the true
+labels. The noise is in the intervals.
+"""
+
+import numpy as np
+
+from llp_spark.proportions.held_out import HeldOut
+from llp_spark.proportions.mean_map import within_bags
+from llp_spark.proportions.problem import Problem
+from llp_spark.proportions.summary import Interval
+from llp_spark.solver.dataset import Block
+
+_Z = 1.96
+_TOO_WIDE = 0.6  # an interval of accuracy or AUC that is wider says nothing
+
+
+def estimate_quality(
+    problem: Problem, sample: Block, held_out: HeldOut
+) -> tuple[Interval | None, Interval | None, Interval | None]:
+    """The log-loss, accuracy and, for two classes, AUC on the target."""
+    rows = np.flatnonzero(held_out.unseen & (sample.weights > 0))
+    bags, scores = sample.bags[rows], held_out.scores[rows]
+    weights = sample.weights[rows] / sample.weights[rows].sum()
+    # The mixing system of just these rows, so that a chance surplus of one bag adds no noise.
+    loss = problem.mean_map.over(bags, weights)
+    if np.linalg.matrix_rank(loss.gram, rtol=1e-10) < len(loss.gram):
+        return None, None, None
+    labels, overall = loss.stand_in_labels(bags), loss.target_shares
+
+    def interval(estimate: float, terms: np.ndarray, most: float) -> Interval:
+        error = np.sqrt(np.square(weights * within_bags(terms, bags, weights)) @ (1 / problem.draws[rows]))
+        return Interval(*np.clip([estimate, estimate - _Z * error, estimate + _Z * error], 0, most).tolist())
+
+    hits = labels[np.arange(len(rows)), scores.argmax(axis=1)]
+    accuracy = interval(weights @ hits, hits, 1)
+    if accuracy.upper - accuracy.lower > _TOO_WIDE:
+        return None, None, None
+    losses = loss.row_losses(scores, bags, weights)
+    auc = None
+    if len(overall) == 2:
+        # AUC is one half plus the difference between the classes' mean ranks, in any mixture of them.
+        ranks = _weighted_ranks(scores[:, 1] - scores[:, 0], weights) - 0.5
+        terms = (labels[:, 1] / overall[1] - labels[:, 0] / overall[0]) * ranks
+        auc = interval(0.5 + weights @ terms, terms, 1)
+    return interval(weights @ losses, losses, np.inf), accuracy, auc
+
+
+def _weighted_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weight below each value, and half of that equal to it."""
+    levels = np.unique(values, return_inverse=True)[1]
+    at_level = np.bincount(levels, weights)
+    return (np.cumsum(at_level) - at_level / 2)[levels]
