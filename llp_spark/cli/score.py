@@ -1,20 +1,25 @@
 """`llp-spark score`: every row of the data, with a saved model's prediction."""
 
 import logging
+from typing import Any
 
 import click
 
-from llp_spark.cli.options import as_params, data_options, emit, json_option, output_options
+from llp_spark.cli.options import NAMES, as_params, data_options, emit, json_option, output_options
+from llp_spark.cli.scoring import check_has_rows, known_shares_options, layout_params, model_option, read_rows
 from llp_spark.cli.session import get_session
 from llp_spark.errors import InputError
 
 
 @click.command("score")
 @data_options
-@click.option("--model", "model_path", required=True, metavar="DIR", help="The folder that fit wrote.")
+@model_option
 @output_options
 @click.option("--prefix", metavar="TEXT", help="Put this before the name of every added column.")
 @click.option("--threshold", type=float, help="For a taxonomy model: back off to the deepest node this probable.")
+@click.option("--adapt", is_flag=True, default=None, help="Adjust the probabilities to the rows' estimated shares.")
+@click.option("--by", type=NAMES, help="With --adapt, columns that name batches, each with its own shares.")
+@known_shares_options
 @json_option
 def command(
     data: str,
@@ -27,32 +32,28 @@ def command(
     prefix: str | None,
     threshold: float | None,
     json_path: str | None,
+    **options: Any,
 ) -> None:
     """Add a model's prediction to every row."""
     spark = get_session()
     from pyspark.sql import Observation
     from pyspark.sql import functions as F
 
+    from llp_spark.ml.model import LabelProportionModel
     from llp_spark.ml.persistence import load_model
     from llp_spark.tables.csv_source import as_written
-    from llp_spark.tables.files import spark_errors
     from llp_spark.tables.names import quoted
     from llp_spark.tables.output import Destination
-    from llp_spark.tables.sources import read_source
 
-    destination = Destination(spark, output, overwrite, replace_where, inputs=[data, model_path])
+    destination = Destination(
+        spark, output, overwrite, replace_where, inputs=[data, model_path, options["proportions"]]
+    )
     model = load_model(model_path, spark)
     model.setParams(**as_params({"output_prefix": prefix, "threshold": threshold}))
-    source = read_source(
-        spark,
-        data,
-        where,
-        encoding,
-        text_cols=[feature.name for feature in model.features if feature.kind in ("string", "text")],
-        number_cols=[feature.name for feature in model.features],
-        keep_text=destination.format == "csv",
-    )
-    scored = as_written(model.score(source.frame))
+    adjustments = layout_params(options, encoding)
+    if adjustments and not isinstance(model, LabelProportionModel):
+        raise InputError(f"{model_path} was not fitted to proportions. Leave out --adapt, --proportions and the like.")
+    source = read_rows(spark, model, data, where, encoding, options, options["by"] or [], destination.format == "csv")
     record = {
         "command": "score",
         "model": model_path,
@@ -61,12 +62,13 @@ def command(
         "data": data,
         "data_version": source.version,
         "where": where,
+        "proportions": options["proportions"],
+        "adapted": bool(options["adapt"]),
     }
-    destination.check(scored, record)
-    with spark_errors(f"Cannot read {data}"):
-        if source.frame.isEmpty():  # writing no rows would empty the table or the period
-            problem = f'No row of {data} meets --where "{where}"' if where else f"{data} has no rows"
-            raise InputError(f"{problem}, so nothing was written. Check the data and the period.")
+    destination.check(scored := as_written(model.score(source.frame)), record)
+    check_has_rows(source, where)
+    if adjustments:  # these cost passes, so they follow the checks
+        scored = as_written(model.score(source.frame, **adjustments))
 
     logging.getLogger("llp_spark").info("Scoring %s into %s", data, output)
     counts, label = Observation(), F.col(quoted(f"{model['outputPrefix']}predicted_label"))

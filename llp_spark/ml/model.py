@@ -1,6 +1,6 @@
 """The fitted model of label proportions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -14,13 +14,20 @@ from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature
 from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.columns import feature_inputs
+from llp_spark.ml.groups import weight_input
+from llp_spark.ml.known_shares import adjust
+from llp_spark.ml.params import to_names
+from llp_spark.ml.prevalence import adapted_shifts, batch_shares, check_groups, check_request, subgroup_shares
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.proportions.fitted import Fitted, Predictor
+from llp_spark.proportions.fitted import FITTED_CLASSES, Fitted, Predictor
+from llp_spark.proportions.known_shares import BAG
 from llp_spark.proportions.summary import SUMMARY_CLASSES, Summary
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.tree import Tree
 
-_SAVED_CLASSES = (Fitted, Tree, *FEATURE_CLASSES, *SUMMARY_CLASSES)
+_SAVED_CLASSES = (Tree, *FITTED_CLASSES, *FEATURE_CLASSES, *SUMMARY_CLASSES)
+
+Names = str | Sequence[str] | None
 
 
 class LabelProportionModel(ScoringModel):
@@ -43,6 +50,59 @@ class LabelProportionModel(ScoringModel):
     @property
     def summary(self) -> Summary:
         return self.fitted.summary
+
+    def score(
+        self,
+        frame: DataFrame,
+        proportions: Any = None,
+        *,
+        adapt: bool = False,
+        by: Names = (),
+        weightCol: str | None = None,
+        **layout: Any,
+    ) -> DataFrame:
+        """Every row and column, plus `predicted_label` and `probability` in plain types that any table can hold.
+
+        proportions: the bags' totals, which the probabilities are then made to add up to.
+        adapt: adjust the probabilities to the estimated shares of the rows, or of each batch that `by` names.
+        layout: `bagCol` and the estimator's other params for reading proportions.
+        """
+        check_request(proportions, layout, by, adapt=adapt, weighted=weightCol is not None)
+        scored = super().score(frame)  # refuses what it can before any pass
+        if proportions is None and not adapt:
+            return scored
+        weight = weight_input(frame, weightCol)
+        if adapt:
+            bag, shifts = adapted_shifts(self.fitted, frame, to_names(by or ()), weight)
+        else:
+            adjustment = adjust(self.fitted, frame, proportions, layout, weight)
+            bag, shifts = adjustment.bag, adjustment.shifts
+        return self._with_scores(frame, self._predict_with(frame, self.fitted.predictor(shifts), {BAG: bag}, False))
+
+    def prevalence(
+        self,
+        frame: DataFrame,
+        by: Names = (),
+        subgroups: Names = (),
+        proportions: Any = None,
+        *,
+        weightCol: str | None = None,
+        **layout: Any,
+    ) -> DataFrame:
+        """The rows' class shares with 95% intervals: the grouping columns, `label`, `proportion`, `lower`, `upper`.
+
+        by: columns that name batches, such as weeks, whose shares may be anything.
+        subgroups: columns that name parts of a population like the training one, such as age bands.
+        proportions, layout: the bags' totals, which the subgroups are then made to add up to. See `score`.
+        """
+        check_request(proportions, layout, by, subgroups=subgroups)
+        names = to_names(by or subgroups or ())
+        check_groups(frame, names)
+        weight = weight_input(frame, weightCol)
+        if proportions is None and not subgroups:
+            return batch_shares(self.fitted, frame, names, weight)
+        adjustment = None if proportions is None else adjust(self.fitted, frame, proportions, layout, weight)
+        return subgroup_shares(self.fitted, frame, names, weight, adjustment)
 
     def _predict(self, frame: DataFrame, raw: bool) -> Prediction:
         return self._predict_with(frame, self.fitted.predictor(), {}, raw)

@@ -1,0 +1,102 @@
+"""`llp-spark prevalence`: the class shares of new rows, of their batches or of their subgroups."""
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from llp_spark.cli.options import NAMES, data_options, emit, json_option, output_options
+from llp_spark.cli.scoring import check_has_rows, known_shares_options, layout_params, model_option, read_rows
+from llp_spark.cli.session import get_session
+from llp_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import Row
+
+_SHOWN_ROWS = 24
+
+
+@click.command("prevalence")
+@data_options
+@model_option
+@output_options
+@click.option("--by", type=NAMES, help="Columns that name batches, such as weeks, whose shares may be anything.")
+@click.option("--subgroups", type=NAMES, help="Columns that name parts of a population, such as age bands.")
+@known_shares_options
+@json_option
+def command(
+    data: str,
+    where: str | None,
+    encoding: str,
+    model_path: str,
+    output: str,
+    overwrite: bool,
+    replace_where: str | None,
+    by: list[str] | None,
+    subgroups: list[str] | None,
+    json_path: str | None,
+    **options: Any,
+) -> None:
+    """Estimate class shares, with 95% intervals."""
+    spark = get_session()
+    from pyspark.sql import Observation
+    from pyspark.sql import functions as F
+
+    from llp_spark.ml.model import LabelProportionModel
+    from llp_spark.ml.persistence import load_model
+    from llp_spark.tables.names import quoted
+    from llp_spark.tables.output import Destination
+    from llp_spark.tables.sources import read_source
+
+    destination = Destination(spark, output, overwrite, replace_where, [data, model_path, options["proportions"]])
+    model = load_model(model_path, spark)
+    if not isinstance(model, LabelProportionModel):
+        raise InputError(f"{model_path} was not fitted to proportions. Name a folder that `llp-spark fit` wrote.")
+    names = by or subgroups or []
+    source = read_rows(spark, model, data, where, encoding, options, names)
+    record = {
+        "command": "prevalence",
+        "model": model_path,
+        "model_uid": model.uid,
+        "data": data,
+        "data_version": source.version,
+        "where": where,
+        "proportions": options["proportions"],
+    }
+    check_has_rows(source, where)
+    shares = model.prevalence(source.frame, by, subgroups, **layout_params(options, encoding))
+
+    logging.getLogger("llp_spark").info("Estimating the shares of %s into %s", data, output)
+    counts, first = Observation(), F.col("label") == model.classes[0]
+    unusual = F.col("unusual") if "unusual" in shares.columns else F.lit(False)
+    measures = {"groups": F.count_if(first), "rows": F.sum(F.when(first, F.col("rows")))}
+    measures["unusual_groups"] = F.count_if(first & unusual)
+    observed = shares.observe(counts, *(value.alias(name) for name, value in measures.items()))
+    destination.write(observed, small=destination.format == "csv", metadata=record)
+
+    # Reading the result back spares a second pass over the data.
+    written = read_source(spark, output, replace_where, text_cols=[*names, "label"]).frame
+    shown = written.orderBy(*map(quoted, [*names, "label"])).limit(_SHOWN_ROWS).collect()
+    found, text = counts.get, [_line(row, names) for row in shown]
+    if (more := found["groups"] * len(model.classes) - len(shown)) > 0:
+        text.append(f"and {more:,} more lines")
+    text.append(f"Wrote the shares of {found['rows']:,} rows to {output}.")
+    if found["unusual_groups"]:
+        text.append(
+            f"{found['unusual_groups']:,} of {found['groups']:,} batches are unlike any mixture of the classes, so their "
+            "shares and intervals cannot be trusted. The column `unusual` marks them."
+        )
+    emit(
+        "\n".join(text),
+        record | {"output": output, **found, "first_shares": [row.asDict() for row in shown]},
+        json_path,
+    )
+
+
+def _line(row: "Row", names: list[str]) -> str:
+    values = row.asDict()
+    name = "  ".join(str(values[name]) for name in [*names, "label"])
+    if values["proportion"] is None:
+        return f"{name:<32} no row could be scored"
+    mark = "  unusual" if values.get("unusual") else ""
+    return f"{name:<32} {values['proportion']:7.2%}  ({values['lower']:.2%} to {values['upper']:.2%}){mark}"

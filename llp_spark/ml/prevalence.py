@@ -1,0 +1,158 @@
+"""The class shares of new rows, as a DataFrame: of batches, of subgroups, and of subgroups within known totals."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.engine.bag_shifts import pin_cells
+from llp_spark.engine.group_sums import GROUP, SUMS, Statistics, finish_shares, sum_statistics
+from llp_spark.engine.grouping import map_batches, map_groups, matrix_of
+from llp_spark.errors import InputError, quote_some
+from llp_spark.ml.columns import feature_inputs, select_inputs
+from llp_spark.ml.groups import group_columns, group_hash
+from llp_spark.ml.known_shares import Adjustment
+from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.proportions import prevalence, subgroups
+from llp_spark.proportions.fitted import Fitted, Reference
+from llp_spark.proportions.known_shares import BAG, ByGroup
+from llp_spark.tables.files import spark_errors
+
+_INTERVAL = ("proportion", "lower", "upper")
+_OUTPUTS = ("label", *_INTERVAL, "rows", "unusual")
+_NUMBERS = T.ArrayType(T.DoubleType())
+
+log = logging.getLogger("llp_spark")
+
+
+def check_request(
+    proportions: Any,
+    layout: Mapping[str, Any],
+    by: Any,
+    subgroups: Any = None,
+    adapt: bool | None = None,
+    weighted: bool = False,
+) -> None:
+    """Refuse options that contradict each other, or that would do nothing. `adapt` is None outside scoring."""
+    ProportionsParams().setParams(**layout)
+    known, stray = proportions is not None, [name for name, value in layout.items() if value is not None]
+    if by and subgroups:
+        raise InputError("--by asks for the shares of batches, and --subgroups for those of subgroups. Give one.")
+    if known and (adapt or by):
+        remedy = "Give one of them" if adapt is not None else "To add up known shares by a column, use --subgroups"
+        raise InputError(f"{'--adapt' if adapt else '--by'} estimates shares, and --proportions gives them. {remedy}.")
+    if adapt is False and by:
+        raise InputError("--by names the batches that scoring adapts to. Add --adapt, or leave it out.")
+    if not known and stray:
+        raise InputError(f"{quote_some(stray)} is for reading proportions. Add --proportions, or leave it out.")
+    if weighted and not known and not adapt:
+        raise InputError("--weight-col matters to scoring only with --proportions or --adapt. Leave it out.")
+
+
+def check_groups(frame: DataFrame, names: Sequence[str]) -> None:
+    group_columns(frame, names)
+    lowered = [name.lower() for name in names]
+    if clashes := [name for name in names if name.lower() in _OUTPUTS or lowered.count(name.lower()) > 1]:
+        raise InputError(
+            f"The result would have {quote_some(dict.fromkeys(clashes))} twice: it has the grouping columns, then "
+            f"{', '.join(_OUTPUTS)}. Rename that column in the data, or name it once."
+        )
+
+
+def batch_shares(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> DataFrame:
+    return _long_table(_batch_estimates(fitted, frame, by, weight), by, fitted.summary.classes, ["unusual"])
+
+
+def subgroup_shares(
+    fitted: Fitted, frame: DataFrame, names: Sequence[str], weight: dict[str, Column], adjustment: Adjustment | None
+) -> DataFrame:
+    reference, prior = _reference(fitted), np.array(fitted.summary.target_shares)
+    if unknown := [name for name in names if not _is_feature(fitted, name)]:
+        log.warning(
+            "%s is not a feature of the model, so its subgroups differ only as far as their features do.",
+            quote_some(unknown),
+        )
+    statistics = partial(subgroups.row_statistics, fitted.ensemble(reference), prior, adjustment and adjustment.shifts)
+    sums = _sums(fitted, frame, names, statistics, weight | ({BAG: adjustment.bag} if adjustment else {}))
+    if adjustment:
+        sums = map_groups(sums, BAG, partial(pin_cells, reference, adjustment.doubts), sums.drop(BAG).schema)
+    estimates = _estimates(sums, partial(subgroups.subgroup_shares, reference))
+    return _long_table(estimates, names, fitted.summary.classes, [])
+
+
+def adapted_shifts(
+    fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]
+) -> tuple[Column, ByGroup]:
+    """The hash of each row's batch, and the shifts that Bayes' rule gives for the batches' estimated shares."""
+    estimates = _batch_estimates(fitted, frame, by, weight)
+    prior = np.array(fitted.summary.target_shares)
+    shares = F.coalesce("proportion", F.lit(prior.tolist())).alias("shares")
+    with spark_errors("Cannot score the data"):
+        table = estimates.select(GROUP, "rows", "unusual", shares).toArrow().sort_by(GROUP)
+    if not len(table):
+        raise InputError("The data have no rows, so there are no shares to adapt to. Check the source and --where.")
+    if unusual := table.column("unusual").to_pylist().count(True):
+        log.warning("%d batches are unlike any mixture of the classes. `prevalence` shows which.", unusual)
+    rows = table.column("rows").to_numpy()[:, None]
+    # One more row, with the old shares, keeps a small batch from ruling a class out.
+    smoothed = (matrix_of(table.column("shares").combine_chunks()) * rows + prior) / (rows + 1)
+    shifts = ByGroup(table.column(GROUP).to_numpy(), np.log(smoothed / prior).astype(np.float32))
+    return group_hash(group_columns(frame, by)), shifts
+
+
+def _reference(fitted: Fitted) -> Reference:
+    assert fitted.reference is not None
+    return fitted.reference
+
+
+def _is_feature(fitted: Fitted, name: str) -> bool:
+    def plain(text: str) -> str:
+        return text.replace("`", "").lower()
+
+    return plain(name) in {plain(feature.name) for feature in fitted.feature_map.encoder.features}
+
+
+def _batch_estimates(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> DataFrame:
+    if features := [name for name in by if _is_feature(fitted, name)]:
+        raise InputError(
+            f"--by {quote_some(features)} is a feature of the model. --by assumes that a class looks the same in every "
+            "batch, and rows picked by a feature do not. Use --subgroups."
+        )
+    reference = _reference(fitted)
+    sums = _sums(fitted, frame, by, partial(prevalence.row_statistics, fitted.ensemble(reference)), weight)
+    return _estimates(sums, partial(prevalence.estimate_shares, reference))
+
+
+def _sums(
+    fitted: Fitted, frame: DataFrame, names: Sequence[str], statistics: Statistics, more: dict[str, Column]
+) -> DataFrame:
+    columns = group_columns(frame, names)
+    groups = {f"key{at}": values for at, values in enumerate(columns)} | {GROUP: group_hash(columns)}
+    rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | groups | more)
+    carried = [*groups, BAG] if BAG in more else list(groups)
+    schema = T.StructType([T.StructField(name, rows.schema[name].dataType) for name in carried]).add(SUMS, _NUMBERS)
+    width = 12 * len(fitted.summary.classes) + 24  # the most statistics that a row has
+    return map_batches(rows, partial(sum_statistics, statistics, width, carried), schema)
+
+
+def _estimates(sums: DataFrame, estimate: Callable[[np.ndarray, np.ndarray], prevalence.Shares]) -> DataFrame:
+    found = [("rows", T.LongType()), *((name, _NUMBERS) for name in _INTERVAL), ("unusual", T.BooleanType())]
+    schema = T.StructType([*sums.schema.fields[:-1], *(T.StructField(*field) for field in found)])
+    return map_groups(sums, GROUP, partial(finish_shares, estimate), schema)
+
+
+def _long_table(estimates: DataFrame, names: Sequence[str], classes: Sequence[str], more: list[str]) -> DataFrame:
+    """One row for each group and class."""
+    labelled = estimates.select("*", F.posexplode(F.array(*map(F.lit, classes))).alias("position", "label"))
+    return labelled.select(
+        *(F.col(f"key{at}").alias(name) for at, name in enumerate(names)),
+        "label",
+        *(F.get(name, F.col("position")).alias(name) for name in _INTERVAL),
+        "rows",
+        *more,
+    )
