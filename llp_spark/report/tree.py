@@ -1,4 +1,4 @@
-"""What the page shows of a taxonomy: the few hundred nodes that hold the most rows or the most loss."""
+"""What the page shows of a taxonomy: the thousand nodes that hold the most rows or the most loss."""
 
 from dataclasses import dataclass, field
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from llp_spark.taxonomy.weights import Weights
 
-_NODES = 300
-_CHILDREN = 25
+_NODES = 1000
+_CHILDREN = 40
 _DEPTH = 12
 _LABELS = 10
 _CHART_DEPTH = 5
@@ -30,6 +30,7 @@ class Node:
     weight: float | None
     loss: float
     relative_loss: float | None
+    is_leaf: bool
     left_out: int = 0
     children: list["Node"] = field(default_factory=list)
 
@@ -61,14 +62,15 @@ def tree_view(weights: Weights, label_loss: np.ndarray | None = None, label_rows
         lost, seen = loss[at].sum(), scored[at].sum()
         relative = lost / seen if has_loss and seen > 0 else None
         weight, depth = None if left_out else edge_weights[at[0]], int(tree.depths[at[0]])
-        return Node(name, depth, weights.counts[at].sum(), shares[at].sum(), start, weight, lost, relative, left_out)
+        rows, is_leaf = weights.counts[at].sum(), bool(left_out or tree.is_leaf[at[0]])
+        return Node(name, depth, rows, shares[at].sum(), start, weight, lost, relative, is_leaf, left_out)
 
     interest = np.maximum(shares, loss)
     by_parent = np.lexsort((-interest, tree.parents))
     first_child = np.searchsorted(tree.parents[by_parent], np.arange(len(tree) + 1))
     root = node(tree.names[0], np.array([0]))
     nodes, closed = [root], {0: root}
-    while closed and len(nodes) < _NODES + _CHILDREN:
+    while closed and len(nodes) < _NODES:
         at = max(closed, key=interest.__getitem__)
         parent, children = closed.pop(at), by_parent[first_child[at] : first_child[at + 1]]
         listed = len(children) if len(children) <= _CHILDREN + 1 else _CHILDREN

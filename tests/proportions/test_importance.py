@@ -6,22 +6,15 @@ from scipy.special import expit
 
 from benchmarks import local_fit
 from llp_spark.features.columns import Feature
-from llp_spark.proportions.importance import feature_importance
-from llp_spark.proportions.problem import Learned, Problem, Settings
+from llp_spark.proportions.fit import fit_proportions
+from llp_spark.proportions.problem import Problem, Settings
 from llp_spark.solver.dataset import Dataset
-from llp_spark.solver.learner import fit_loss
 from llp_spark.solver.reducing import in_memory
 
 
-def learn(problem):
-    features = problem.features(1.0)
-    fit = fit_loss(problem.data, features.map, features.sample, problem.mean_map, [1e-4])
-    return Learned(features, fit.solution.parameters, fit.penalty, fit.solution.value, True)
-
-
 def shares(frame, labels, **settings):
-    problem = local_fit.problem(frame.assign(label=labels), labels, kernel_features=64, **settings)
-    return {column.feature: column.share for column in feature_importance(problem, learn(problem))}
+    problem = local_fit.problem(frame.assign(label=labels), labels, kernel_features=64, bandwidth=1, penalty=1e-4, **settings)
+    return {column.feature: column.share for column in fit_proportions(problem).summary.importance}
 
 
 def test_independent_columns_get_their_shares_of_the_variance():
@@ -61,8 +54,8 @@ def test_a_few_cells_are_found_in_a_long_vector():
     labels = (2 * cells[:, 417] + cells[:, 5] > 0).astype(str)
     table = pa.table({"x0": pa.array(list(cells)), "bag": labels})
     data = Dataset(in_memory(table), [Feature("embedding", "vector")])
-    problem = Problem(data, local_fit.exact_totals(data, labels, labels), Settings(kernel="linear"))
-    found = feature_importance(problem, learn(problem))
+    problem = Problem(data, local_fit.exact_totals(data, labels, labels), Settings(kernel="linear", penalty=1e-4))
+    found = fit_proportions(problem).summary.importance
     assert [column.feature for column in found[:2]] == ["embedding[417]", "embedding[5]"]
     assert len(found) == 600
     assert sum(column.share for column in found) == pytest.approx(1)

@@ -154,7 +154,7 @@ def test_a_huge_tree_makes_a_short_page_that_keeps_the_costliest_label(show, fan
     labels = np.append(np.flatnonzero(tree.is_leaf)[::100], [size - 2 if fan > 1 else size - 1] * 50)
     html = Report(risks_of(tree, labels, np.append(labels[:-50], [0] * 50))).html()
     page = show(html, 360)
-    assert len(html) < 300_000
+    assert len(html) < 1000 * 600  # a thousand nodes are listed
     if fan > 1:
         line = page.locator(".llp-line", has_text=str(size - 2))
         assert line.is_visible() and line.inner_text().endswith("100.0%")
