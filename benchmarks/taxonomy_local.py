@@ -6,8 +6,10 @@ import pyarrow as pa
 from llp_spark.features.columns import Feature, read_columns
 from llp_spark.solver.dataset import SAMPLE_ROWS, Dataset
 from llp_spark.solver.reducing import in_memory
+from llp_spark.taxonomy.costs import FULL
 from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.learn import Settings, learn
+from llp_spark.taxonomy.risk import Cells, measure_risks
 
 
 def fit_in_memory(rows, sample_rows=SAMPLE_ROWS, kind="text", batch_rows=10_000, **settings):
@@ -32,3 +34,18 @@ def probabilities_of(classifier, rows):
 
 def _inputs(features, rows):
     return {f"x{position}": pa.array(rows[feature.name]) for position, feature in enumerate(features)}
+
+
+def risks_of(corpus_labels, labels, answers):
+    """A `Score` for each of `answers`, a dict of arrays of paths. The corpus's counts price the errors."""
+    counts = corpus_labels.value_counts()
+    hierarchy = Hierarchy().with_counts(list(counts.index), counts.to_numpy())
+    tree = hierarchy.tree
+    predictions = np.column_stack([tree.positions(answer) for answer in answers.values()])
+    cells = Cells(tree.positions(labels), predictions, np.ones(len(labels)))
+    assert cells.labels.min() >= 0 and predictions.min() >= 0
+    label_rows = np.bincount(cells.labels, minlength=len(tree))
+    found = measure_risks(
+        lambda step: step(cells), list(answers), label_rows, hierarchy.weights, FULL, own_counts=False
+    )
+    return found.scores

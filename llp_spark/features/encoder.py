@@ -51,11 +51,14 @@ class Text:
     idf: np.ndarray
 
     def encode(self, column: Strings) -> sparse.csr_array:
-        terms = _keep_columns(count_terms(column.values), self.kept)
-        terms.data = (1 + np.log(terms.data)) * self.idf[terms.indices]
-        lengths = np.sqrt(terms.power(2).sum(axis=1))
-        terms.data /= np.repeat(lengths, np.diff(terms.indptr))
-        return terms[column.codes]
+        places = np.full(HASH_WIDTH, -1, np.int32)
+        places[self.kept] = np.arange(len(self.kept), dtype=np.int32)
+        counts = count_terms(column.values, places)
+        cells = (1 + np.log(counts.data)) * self.idf.take(counts.indices)
+        lengths = np.diff(counts.indptr)
+        filled = np.flatnonzero(lengths)
+        cells /= np.repeat(np.sqrt(np.add.reduceat(np.square(cells), counts.indptr[filled])), lengths[filled])
+        return sparse.csr_array((cells, counts.indices, counts.indptr), (len(lengths), len(self.kept)))[column.codes]
 
 
 @dataclass(frozen=True)

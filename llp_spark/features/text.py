@@ -5,19 +5,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from llp_spark.features.hashing import hash_spans, mix, utf8_bytes
+from llp_spark.features.hashing import mix, utf8_bytes
 
-HASH_WIDTH = 2**20
+_HASH_BITS = 20
+HASH_WIDTH = 2**_HASH_BITS
 
 _IN_WORD = np.array([code >= 128 or chr(code).isalnum() for code in range(256)])
 # Symbols outside ASCII, and scripts written without spaces, count as one word per character.
 _OWN_WORD = r"[^\p{L}\p{N}\p{M}\p{Z}\x00-\x7f]|\p{Han}|\p{Hiragana}|\p{Katakana}|\p{Thai}"
 _START = np.uint64(1)
 _STEM_BYTES = 4
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def bucket(hashes: np.ndarray) -> np.ndarray:
-    return (hashes % np.uint64(HASH_WIDTH)).astype(np.int32)
+    return (hashes & (HASH_WIDTH - 1)).astype(np.int32)
 
 
 def split_words(texts: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -30,25 +32,41 @@ def split_words(texts: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         texts = pc.replace_substring_regex(pc.replace_substring_regex(texts, r"\p{Z}", " "), _OWN_WORD, r" \0 ")
     space, nothing = pa.scalar(" ", texts.type), pa.scalar("", texts.type)
     data, offsets = utf8_bytes(pc.binary_join_element_wise(texts, nothing, space))  # no word spans two rows
-    edges = np.flatnonzero(np.diff(_IN_WORD[data], prepend=False))
+    edges = np.flatnonzero(np.diff(_IN_WORD.take(data), prepend=False))
     starts, ends = edges[::2], edges[1::2]
-    stem_ends = np.minimum(ends, starts + _STEM_BYTES)
-    words, stems = np.split(hash_spans(data, np.tile(starts, 2), np.append(ends, stem_ends)), 2)
-    if len(words):
-        # Phone and order numbers never repeat, but their length does.
-        has_letter = np.logical_or.reduceat(data > ord("9"), starts)
-        long_number = ~has_letter & (ends - starts > 4)
-        words[long_number] = stems[long_number] = mix((ends - starts)[long_number].astype(np.uint64))
+    words, stems = _hash_words(data, starts, ends - starts)
     return np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(np.searchsorted(starts, offsets))), words, stems
 
 
-def count_terms(texts: pa.Array) -> sparse.csr_array:
-    """Texts × HASH_WIDTH counts of words, stems, and each word with the one before it or with the text's start."""
+def count_terms(texts: pa.Array, places: np.ndarray | None = None) -> sparse.csr_array:
+    """Texts × HASH_WIDTH counts of words, stems, and each word with the one before it or with the text's start.
+
+    places: for each bucket, the column to count it in, or -1 to leave it out.
+    """
     rows, words, stems = split_words(texts)
     previous = np.roll(words, 1)
     previous[np.diff(rows, prepend=-1) > 0] = _START
-    terms = np.column_stack([bucket(words), bucket(stems), bucket(mix(mix(previous) + words))]).ravel()
-    row_starts = 3 * np.searchsorted(rows, np.arange(len(texts) + 1)).astype(np.int32)
-    counts = sparse.csr_array((np.ones(len(terms), np.float32), terms, row_starts), shape=(len(texts), HASH_WIDTH))
-    counts.sum_duplicates()
-    return counts
+    terms = bucket(np.stack([words, stems, mix(mix(previous) + words)]))
+    terms = terms if places is None else places.take(terms)
+    # One sort of (row, term) pairs is faster than scipy's sort of each row. A term of -1 makes its pair -1.
+    pairs = (terms | rows.astype(np.int64) << _HASH_BITS).ravel()
+    pairs.sort()
+    firsts = np.flatnonzero(np.diff(pairs, prepend=-1) != 0)
+    cells, counts = pairs.take(firsts), np.diff(firsts, append=len(pairs)).astype(np.float32)
+    row_starts = np.searchsorted(cells, np.arange(len(texts) + 1) << _HASH_BITS).astype(np.int32)
+    return sparse.csr_array((counts, bucket(cells), row_starts), shape=(len(texts), HASH_WIDTH))
+
+
+def _hash_words(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A word is known by its length and its first and last eight bytes, which spares reading byte by byte."""
+    windows = np.ndarray(len(data), "<u8", np.append(data, np.zeros(7, np.uint8)), strides=1)
+    heads = windows[starts] & _FIRST_BYTES.take(lengths, mode="clip")
+    stems, long = heads & _FIRST_BYTES[_STEM_BYTES], np.flatnonzero(lengths > 8)
+    heads[long] ^= mix(windows[starts[long] + lengths[long] - 8] + lengths[long].astype(np.uint64))
+    # Phone and order numbers never repeat, but their length does.
+    numbers = np.flatnonzero((lengths > 4) & (data.take(starts) <= ord("9")))
+    if len(numbers):
+        letters = np.cumsum(data > ord("9"), dtype=np.int32)
+        numbers = numbers[letters[starts[numbers] + lengths[numbers]] == letters[starts[numbers]]]
+        heads[numbers] = stems[numbers] = mix(lengths[numbers].astype(np.uint64))
+    return mix(heads), mix(stems)

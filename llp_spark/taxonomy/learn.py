@@ -33,6 +33,7 @@ MAX_CLASSES = 20_000
 MIN_ROWS = 2 * FOLDS
 
 _BANDWIDTHS = (1.0, 0.5, 0.25)
+_PASS_SLACK = 5  # the last steps only tune rare features, which is not worth a pass each
 _HELD_OUT_ROWS = 2500  # enough to settle the blend's six weights
 
 
@@ -204,7 +205,7 @@ def _solve_in_passes(
         out = held_out_sums(point)
         return found + Evaluation(-out.value, -out.gradient, -out.diagonal, -out.weight)
 
-    solution = solve(training_sums, on_sample.variance, on_sample.points[0], learner.tolerance(counts))
+    solution = solve(training_sums, on_sample.variance, on_sample.points[0], _PASS_SLACK * learner.tolerance(counts))
     training = counts - Counts.of(one_copy_each, len(classes.leaves))
     fold = Fold(learner, replace(sample, weights=chosen * sample.weights), training, on_sample.folds[0].levels)
     return solution, blend_folds(on_sample.variance, [fold], [solution.parameters])

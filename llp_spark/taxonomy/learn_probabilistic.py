@@ -31,7 +31,9 @@ class Counts:
     def of(rows: Block, classes: int) -> "Counts":
         members = sparse.csr_array((rows.weights, (rows.bags, np.arange(len(rows.bags)))), (classes, len(rows.bags)))
         totals, wide = members.sum(axis=1), rows.design.sparse
-        return Counts.of_classes(totals) if wide is None else Counts(totals, members @ abs(wide))
+        if wide is None:
+            return Counts.of_classes(totals)
+        return Counts(totals, (members @ abs(wide)).tocsc().tocsr())  # the round trip sorts, and sorted ones add faster
 
     @staticmethod
     def of_classes(weights: np.ndarray) -> "Counts":
