@@ -20,7 +20,7 @@ from llp_spark.solver.dataset import Block
 from llp_spark.solver.few_pass import Step, descend, refine
 from llp_spark.solver.objective import Evaluation, Solution, inner
 
-JACOBIAN_CELLS = 2**23
+JACOBIAN_CELLS = 2**24
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,9 @@ class ExactLikelihood:
         self._of_variance = bool(self._counts.variance_weight.any())
         classes, size = len(self._counts.count), features.map.width * problem.label_basis.shape[1]
         room = JACOBIAN_CELLS // (classes * (1 + self._of_variance) * size)
-        usable = features.sample.design.sparse is None and (room >= len(data.bags) or room * classes >= 4 * size)
-        self._traced = min(room, len(data.bags)) if usable else 0
+        usable = features.sample.design.sparse is None and (room >= len(data.bags) or room * classes >= 2 * size)
+        enough = len(data.bags) if room >= len(data.bags) else min(room, 16 * size // classes)
+        self._traced = enough if usable else 0
         self._bags = np.arange(self._traced) if usable else sample.bags  # the bags lie in a random order
         self._folds = deal_folds(data.bags.groups[self._bags])
         self._cells = max(float(self._counts.weight.sum()), 1)
