@@ -13,6 +13,8 @@ class Spelling(IntFlag):
     DECIMAL = auto()
     PADDED = auto()  # 1.50
     COMMA = auto()  # 23,727.5 or, where semicolons separate the cells, 0,415
+    LOOSE = auto()  # a number only where one is wanted: +44, 12E3, $5, 41.5%
+    PADDED_WHOLE = auto()  # 007
     MISSING = auto()
     BOOLEAN = auto()
     DATE = auto()
@@ -21,7 +23,9 @@ class Spelling(IntFlag):
 
 _WHOLE = r"(0|[1-9]\d*)"
 _MISSING = r"NA|N/A|n/a|#N/A|NaN|nan|NULL|null|None|\?|\\N"
+_UNITS = "$€£%"
 _FRACTIONS = Spelling.DECIMAL | Spelling.PADDED | Spelling.COMMA
+NUMBERS = Spelling.WHOLE | Spelling.LONG_WHOLE | Spelling.LOOSE | _FRACTIONS
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class ColumnType:
 
     name: str
     is_exact: bool = True
-    has_commas: bool = False
+    has_marks: bool = False
 
 
 def spelling(cell: Column, separator: str) -> Column:
@@ -43,6 +47,8 @@ def spelling(cell: Column, separator: str) -> Column:
         Spelling.DECIMAL: rf"-?(({_WHOLE}\.\d*|\.\d+)([eE][-+]?\d+)?|\d[eE][-+]\d+|[iI]nf(inity)?)",
         Spelling.LONG_WHOLE: r"-?[1-9]\d{15,17}",
         Spelling.COMMA: rf"-?{commas}",
+        Spelling.PADDED_WHOLE: r"0\d+",
+        Spelling.LOOSE: rf"[-+]?[{_UNITS}]?(\d+\.?\d*|\.\d+|{commas})([eE][-+]?\d+)? ?[{_UNITS}]?",
         Spelling.MISSING: _MISSING,
         Spelling.BOOLEAN: r"(?i:true|false)",
     }
@@ -58,18 +64,18 @@ def decimal_places(cell: Column) -> Column:
     return F.when(point > 0, F.length(cell) - point).when(cell != "", 0)
 
 
-def column_type(spellings: Spelling, places_vary: bool, separator: str) -> ColumnType:
+def column_type(spellings: Spelling, places_vary: bool, separator: str, is_feature: bool) -> ColumnType:
     values = spellings & ~Spelling.MISSING
     is_exact = values == spellings
     if not values:
         return ColumnType("void", is_exact)
     if values in Spelling.WHOLE | Spelling.LONG_WHOLE:
         return ColumnType("bigint", is_exact)
-    if values in Spelling.WHOLE | _FRACTIONS:
-        has_commas = Spelling.COMMA in values
-        if has_commas and separator == ";" and values & (Spelling.DECIMAL | Spelling.PADDED):
+    if values in (NUMBERS if is_feature else Spelling.WHOLE | _FRACTIONS):
+        if Spelling.COMMA in values and separator == ";" and values & (Spelling.DECIMAL | Spelling.PADDED):
             return ColumnType("string")
-        return ColumnType("double", is_exact and not (Spelling.PADDED in values and places_vary), has_commas)
+        is_exact = is_exact and not (Spelling.PADDED in values and places_vary)
+        return ColumnType("double", is_exact, has_marks=bool(values & (Spelling.COMMA | Spelling.LOOSE)))
     return ColumnType({Spelling.BOOLEAN: "boolean", Spelling.DATE: "date"}.get(values, "string"), is_exact)
 
 
@@ -78,7 +84,7 @@ def converted(cell: Column, kind: ColumnType, separator: str) -> Column:
         return cell
     if kind.name == "void":
         return F.lit(None)
-    if kind.has_commas:
-        cell = F.translate(cell, ",", "." if separator == ";" else "")
+    if kind.has_marks:
+        cell = F.translate(cell, f",{_UNITS}", "." if separator == ";" else "")
     value = F.trim(cell).try_cast(kind.name)
     return F.nanvl(value, F.lit(None)) if kind.name == "double" and not kind.is_exact else value

@@ -25,7 +25,7 @@ from llp_spark.tables.file_output import renamable_path, write_files
 from llp_spark.tables.files import spark_errors
 from llp_spark.tables.locations import Location
 from llp_spark.tables.names import quoted
-from llp_spark.tables.sources import Source
+from llp_spark.tables.sources import Source, filtered
 
 _FORMATS = {".csv": "csv", ".csv.gz": "csv", ".parquet": "parquet"}
 _SPARKS_OWN = re.compile(r".*\.crc|_SUCCESS|_temporary|_(started|committed)_.*|\.DS_Store")
@@ -148,8 +148,8 @@ class Destination:
             )
 
     def _check_condition(self, frame: DataFrame) -> None:
-        with spark_errors(f'Cannot apply --replace-where "{self.replace_where}" to {self.location}'):
-            _ = frame.where(str(self.replace_where)).schema
+        problem = f'Cannot apply --replace-where "{self.replace_where}" to {self.location}'
+        filtered(frame, str(self.replace_where), problem)
 
     def _check_is_no_input(self, inputs: Iterable[Location | Source | None]) -> None:
         own = self._places(self.location)

@@ -64,10 +64,16 @@ def read_source(
                 frame = read_csv(spark, pattern, files[0], location, encoding, text_cols, number_cols, keep_text)
         _ = frame.schema  # Spark Connect reads only now
     if where is not None:
-        with spark_errors(f'Cannot apply the filter "{where}" to {location}'):
-            frame = frame.where(where)
-            _ = frame.schema
+        frame = filtered(frame, where, f'Cannot apply the filter "{where}" to {location}')
     return Source(frame, location, version)
+
+
+def filtered(frame: DataFrame, condition: str, problem: str) -> DataFrame:
+    """The rows that meet a user's SQL, which is checked now."""
+    with spark_errors(problem):
+        rows = frame.where(condition)
+        _ = rows.select("*").schema  # on Connect, a filter alone takes over its input's schema unchecked
+    return rows
 
 
 def _read_table(spark: SparkSession, name: str) -> tuple[DataFrame, int | None]:

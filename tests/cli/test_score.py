@@ -57,8 +57,8 @@ def test_a_period_is_scored_again_and_the_commit_names_the_model(spark, run_cli,
         score(3)
 
     table = DeltaTable(output)
-    rows = table.to_pyarrow_table(engine="datafusion").sort_by("day")
-    assert rows.select(["day", "x", "predicted_label"]).to_pydict() == {
+    rows = table.to_pyarrow_table(engine="datafusion").to_pandas().sort_values("day")
+    assert rows[["day", "x", "predicted_label"]].to_dict("list") == {
         "day": [1, 2],
         "x": [-1.0, 1.0],
         "predicted_label": ["no", "yes"],

@@ -23,6 +23,10 @@ def stored(path):
 
 def test_reruns_and_backfills_replace_only_their_period(spark, tmp_path):
     path = tmp_path / "scores"
+    failing = scores(spark, (2, 0.0)).repartition(1).withColumn("probability", F.expr("double(raise_error(day))"))
+    with pytest.raises(InputError, match="Cannot write"):
+        Destination(spark, path).write(failing)
+    assert not Destination(spark, path).exists
     for day, value in ((2, 0.2), (1, 0.1), (2, 0.25)):
         Destination(spark, path, replace_where=f"day = {day}").write(scores(spark, (day, value)), metadata=AB)
     assert stored(path) == [(1, 0.1), (2, 0.25)]

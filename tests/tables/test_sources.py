@@ -73,6 +73,15 @@ def test_a_column_gets_a_type_only_if_all_its_cells_have_it(spark, tmp_path):
     assert (exact.gaps, exact.code, exact.price) == ("NA", "1.10", 1.5)
 
 
+def test_features_are_numbers_however_spelled_and_a_stray_word_is_named(spark, tmp_path):
+    rows = [["signed", "paid", "share", "zip", "age"], ["+1.5", "$1,200.50", "41.5%", "01234", "unknown"]]
+    (tmp_path / "a.csv").write_text(text(rows + [["1E3", "$3", "7 %", "90210", "30"]] * 20))
+    frame = read_source(spark, tmp_path / "a.csv", number_cols=rows[0][:4]).frame
+    assert frame.take(2) == [(1.5, 1200.5, 41.5, "01234", "unknown"), (1000, 3, 7, "90210", "30")]
+    with pytest.raises(InputError, match=r'"age" .* holds numbers, but also 1 other cells, such as \'unknown\''):
+        read_source(spark, tmp_path / "a.csv", number_cols=["age"])
+
+
 def test_a_folder_of_csv_files_with_decimal_commas_and_partitions(spark, tmp_path):
     for day, value in ((1, "0,415"), (2, "12")):
         (tmp_path / f"day={day}").mkdir()
