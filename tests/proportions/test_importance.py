@@ -13,7 +13,9 @@ from llp_spark.solver.reducing import in_memory
 
 
 def shares(frame, labels, **settings):
-    problem = local_fit.problem(frame.assign(label=labels), labels, kernel_features=64, bandwidth=1, penalty=1e-4, **settings)
+    problem = local_fit.problem(
+        frame.assign(label=labels), labels, kernel_features=64, bandwidth=1, penalty=1e-4, **settings
+    )
     return {column.feature: column.share for column in fit_proportions(problem).summary.importance}
 
 
