@@ -58,7 +58,7 @@ def _column(frame, name):
 
 
 def run(bench, peers=("svm", "logistic", "mllib")):
-    training, unseen = generated_titles(bench.rows(500_000), seed=1), generated_titles(20_000, seed=2)
+    training, unseen = generated_titles(bench.rows(300_000), seed=1), generated_titles(20_000, seed=2)
     path = bench.folder / "titles"
     path.mkdir()
     for part in range(cores := os.cpu_count()):

@@ -19,7 +19,8 @@ def fit_in_memory(rows, sample_rows=SAMPLE_ROWS, kind="text", batch_rows=10_000,
     table = pa.table(_inputs(features, rows) | {"bag": rows["label"]} | dict(rows.filter(["weight"])))
     data = Dataset(in_memory(pa.Table.from_batches(table.to_batches(batch_rows))), features, sample_rows, role="label")
     hierarchy, leaves = Hierarchy().locate(data.bags.keys.to_pylist(), data.bags.rows)
-    return learn(data, hierarchy.tree, leaves, Settings(**settings))
+    fitted = learn(data, hierarchy.tree, leaves, Settings(**settings))
+    return fitted.classifier, fitted.summary
 
 
 def columns_of(classifier, rows):

@@ -32,12 +32,10 @@ _WORDS = {
     "Sport > Camping > Stoves": "stove gas burner",
     "Sport > Camping > Packs": "rucksack litre straps",
 }
-_FILLERS = "deluxe classic large small gift set value premium blue red"
+_FILLERS = "deluxe classic large small"
 _NAMED_AT_LEVEL = (0.5, 0.6, 0.6)
 
-EXAMPLES = pa.table(
-    {"title": ["Puppy kibble", "Classic kitchen gift set", "Steel skillet", "Outdoor set", "Large gift"]}
-)
+EXAMPLES = pa.table({"title": ["Puppy kibble", "Steel skillet", "Classic kitchen", "Large bike", "Deluxe"]})
 
 
 def catalogue(rows: int, seed: int) -> pa.Table:
@@ -48,6 +46,6 @@ def catalogue(rows: int, seed: int) -> pa.Table:
     for label in labels:
         nodes = [node for node in _WORDS if label.startswith(node)]
         named = [_WORDS[node] for node, chance in zip(nodes, _NAMED_AT_LEVEL, strict=True) if rng.random() < chance]
-        words = [rng.choice(choices.split()) for choices in (*named, _FILLERS, _FILLERS)]
+        words = [rng.choice(choices.split()) for choices in (*named, _FILLERS)]
         titles.append(" ".join(rng.permutation(words)).capitalize())
     return pa.table({"title": titles, "label": labels})

@@ -39,9 +39,12 @@ def fit(
     check_can_save(spark, model_path, overwrite)
     taxonomy = pop_taxonomy(spark, options, encoding)
     estimator = TaxonomyClassifier(taxonomy=taxonomy, **as_params(options))
-    source = read_source(spark, data, where, encoding, options["label_col"] + (options["text_cols"] or []))
+    text_cols = options["label_col"] + (options["text_cols"] or [])
+    number_cols = [name for name in [*(options["feature_cols"] or []), options["weight_col"]] if name]
+    source = read_source(spark, data, where, encoding, text_cols, number_cols=number_cols)
     model = estimator.fit(source.frame)
-    model.summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
+    summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
+    model.fitted = replace(model.fitted, summary=summary)
     (model.write().overwrite() if overwrite else model.write()).save(model_path)
     record = {"model": model_path, "model_uid": model.uid}
     emit(f"{model.summary}\n{'Saved':<12}{model_path}", model.summary.to_dict() | record, json_path)
@@ -56,7 +59,8 @@ def demo() -> None:
     from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
 
     training, unseen, examples = (
-        spark.createDataFrame(rows).coalesce(1) for rows in (catalogue(3000, seed=0), catalogue(2000, seed=1), EXAMPLES)
+        spark.createDataFrame(rows).coalesce(1)
+        for rows in (catalogue(10_000, seed=0), catalogue(2000, seed=1), EXAMPLES)
     )
     click.echo("Made-up product titles in a catalogue of three levels. Many do not say exactly what they sell.\n")
     model = TaxonomyClassifier(textCols="title").fit(training)

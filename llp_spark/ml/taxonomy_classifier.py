@@ -53,9 +53,9 @@ class TaxonomyClassifier(Saved, Estimator, FeatureParams, OutputParams):
         labels = data.bags.keys.to_pylist()
         taxonomy, leaves = taxonomy.locate(labels, data.bags.rows, f'Column "{"+".join(self["labelCol"])}"')
         settings = Settings(self["method"], self["kernel"], self["kernelFeatures"], self["bandwidth"], self["regParam"])
-        classifier, summary = learn(data, taxonomy.tree, leaves, settings)
-        tree = _spelt_like(labels, classifier.tree, taxonomy.separator)
-        return self._copyValues(TaxonomyModel(replace(classifier, tree=tree), summary, taxonomy.separator))
+        fitted = learn(data, taxonomy.tree, leaves, settings)
+        classifier = replace(fitted.classifier, tree=_spelt_like(labels, fitted.classifier.tree, taxonomy.separator))
+        return self._copyValues(TaxonomyModel(replace(fitted, classifier=classifier), taxonomy.separator))
 
     def _check_params(self) -> None:
         self._check_feature_params()

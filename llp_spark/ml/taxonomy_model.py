@@ -3,6 +3,7 @@
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -18,12 +19,13 @@ from llp_spark.ml.taxonomy_labels import Names, label_text
 from llp_spark.tables.tabulation import sort_classes
 from llp_spark.taxonomy.classifier import Classifier
 from llp_spark.taxonomy.forks import Fork, Layout
-from llp_spark.taxonomy.learn_summary import Grades, Summary
+from llp_spark.taxonomy.learn_summary import Fitted, Grades, Summary
 from llp_spark.taxonomy.tree import ITSELF, Tree
+from llp_spark.taxonomy.weights import Weights
 
 MAX_PROBABILITIES = 2000  # a batch of 10,000 rows then holds 160 MB of them
 
-_SAVED_CLASSES = (Classifier, Fork, Grades, Layout, Summary, Tree, *FEATURE_CLASSES)
+_SAVED_CLASSES = (Classifier, Fitted, Fork, Grades, Layout, Summary, Tree, *FEATURE_CLASSES)
 
 
 class TaxonomyModel(ScoringModel):
@@ -34,10 +36,24 @@ class TaxonomyModel(ScoringModel):
 
     kind = "taxonomy"
 
-    def __init__(self, classifier: Classifier, summary: Summary, separator: str) -> None:
+    def __init__(self, fitted: Fitted, separator: str) -> None:
         super().__init__()
         self._setDefault(threshold=0.5)
-        self.classifier, self.summary, self.separator = classifier, summary, separator
+        self.fitted, self.separator = fitted, separator
+
+    @property
+    def summary(self) -> Summary:
+        return self.fitted.summary
+
+    @property
+    def weights(self) -> Weights:
+        """Those of the training labels, on the part of the taxonomy that they use."""
+        return Weights(self.fitted.classifier.tree, self.fitted.labelled)
+
+    @property
+    def label_loss(self) -> np.ndarray:
+        """For each node of `weights.tree`, the part of the held-out risk that comes from rows with that label."""
+        return self.fitted.label_loss
 
     @property
     def classes(self) -> list[str]:
@@ -45,11 +61,12 @@ class TaxonomyModel(ScoringModel):
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return self.classifier.feature_map.encoder.features
+        return self.fitted.classifier.feature_map.encoder.features
 
     @cached_property
     def _ranks(self) -> dict[str, int]:
-        ranks = {self.classifier.tree.nodes[at]: rank for rank, at in enumerate(self.classifier.class_nodes)}
+        classifier = self.fitted.classifier
+        ranks = {classifier.tree.nodes[at]: rank for rank, at in enumerate(classifier.class_nodes)}
         return {name: ranks[name] for name in sort_classes(ranks)}
 
     def score(self, frame: DataFrame) -> DataFrame:
@@ -80,15 +97,15 @@ class TaxonomyModel(ScoringModel):
         with_array, numbers = self._gives_array(raw), T.ArrayType(T.DoubleType())
         fields = list(map(T.StructField, FIELDS, [T.StringType(), T.DoubleType()] * 2 + [T.IntegerType()]))
         schema = T.StructType(fields + [T.StructField("probability", numbers)] * with_array)
-        step = partial(answer_struct, self.classifier, list(self._ranks.values()), self["threshold"], with_array)
+        step = partial(answer_struct, self.fitted.classifier, list(self._ranks.values()), self["threshold"], with_array)
         found = score_column(frame, feature_inputs(frame, self.features), step, schema)
         probability = found["probability"] if with_array else F.lit(None).cast(numbers)
         more = {name: found[name] for name in ("predicted_probability", "likeliest_label", "likeliest_probability")}
         return Prediction(found["predicted_label"], found["index"], probability, F.transform(probability, F.ln), more)
 
     def _state(self) -> dict[str, Any]:
-        return {"classifier": to_state(self.classifier), "summary": to_state(self.summary), "separator": self.separator}
+        return {"fitted": to_state(self.fitted), "separator": self.separator}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(*(from_state(state[name], _SAVED_CLASSES) for name in ("classifier", "summary", "separator")))
+        return cls(from_state(state["fitted"], _SAVED_CLASSES), state["separator"])

@@ -18,6 +18,7 @@ from llp_spark.solver.dataset import Block
 from llp_spark.taxonomy.tree import Shape
 
 MAX_PARAMETERS = 2**23
+_BLOCK_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Fork:
 
 @dataclass(frozen=True)
 class Choices:
-    """The rows that pass through fork number `fork`, and the branch that each takes."""
+    """Rows that pass through fork number `fork`, and the branch that each takes."""
 
     fork: int
     design: Design
@@ -82,10 +83,12 @@ class Layout:
         narrow = None if design.sparse is None else design.sparse[:, used]
         spans = np.searchsorted(ranks, [(fork.edges[0], fork.edges[-1]) for fork in self.forks])
         for number in np.flatnonzero(spans[:, 0] < spans[:, 1]).tolist():
-            fork, at = self.forks[number], slice(*spans[number])
-            wide = None if narrow is None else narrow[at][:, places[number]]
-            branches = np.searchsorted(fork.edges, ranks[at], side="right") - 1
-            yield Choices(number, Design(design.dense[at], wide, design.basis, design.raw), branches, weights[at])
+            fork, (first, end) = self.forks[number], spans[number]
+            step = max(_BLOCK_CELLS // fork.branches, 1)
+            for at in (slice(start, min(start + step, end)) for start in range(first, end, step)):
+                wide = None if narrow is None else narrow[at][:, places[number]]
+                branches = np.searchsorted(fork.edges, ranks[at], side="right") - 1
+                yield Choices(number, Design(design.dense[at], wide, design.basis, design.raw), branches, weights[at])
 
 
 def rank_leaves(tree: Shape) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -24,16 +24,18 @@ from llp_spark.taxonomy.forks import rank_leaves
 from llp_spark.taxonomy.learn_costs import CostSensitive
 from llp_spark.taxonomy.learn_probabilistic import Counts, CountStack, Probabilistic
 from llp_spark.taxonomy.learn_search import VARIANCES, Choice, Fold, Learner, blend_folds, search, solve
-from llp_spark.taxonomy.learn_summary import Summary, grade
+from llp_spark.taxonomy.learn_summary import Fitted, Summary, grade
 from llp_spark.taxonomy.tree import Tree
 
 METHODS = ("probabilistic", "cost-sensitive", "cost-sensitive-parent-child")
 PROBABILISTIC, COST_SENSITIVE, PARENT_CHILD = METHODS
 MAX_CLASSES = 20_000
+MAX_FORKS = 100  # on the path of the average row
+MAX_BRANCHES = 2000  # of those forks together
 MIN_ROWS = 2 * FOLDS
 
 _BANDWIDTHS = (1.0, 0.5, 0.25)
-_PASS_SLACK = 5  # the last steps only tune rare features, which is not worth a pass each
+_SPARSE_SLACK = 5  # the last steps only tune rare features, which is not worth a pass each
 _HELD_OUT_ROWS = 2500  # enough to settle the blend's six weights
 
 
@@ -62,15 +64,19 @@ class _Classes:
     scale: float
 
     @property
+    def labelled(self) -> np.ndarray:
+        return np.bincount(self.leaves, self.weights, len(self.tree))
+
+    @property
     def costs(self) -> Costs:
-        return Costs(self.tree, np.bincount(self.leaves, self.weights, len(self.tree)))
+        return Costs(self.tree, self.labelled)
 
     @property
     def by_rank(self) -> Callable[[Block], Block]:
         return partial(_by_rank, self.ranks, self.scale)
 
 
-def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> tuple[Classifier, Summary]:
+def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> Fitted:
     """`labels` holds the leaf of `tree` that each of the data's bags stands for."""
     classes = _find_classes(data, tree, labels)
     size, rows = len(classes.leaves), float(data.bags.rows.sum())
@@ -109,7 +115,8 @@ def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> 
     fitted = classifier([learner.fitted_expert(solution.parameters), *learner.counted_experts(counts)])
     pairs = zip(choice.folds, choice.points, strict=True)
     graded = ((classifier(fold.experts(point)), fold.held_out) for fold, point in pairs)
-    return fitted, Summary(
+    grades, label_loss = grade(graded, data.piece.rows.columns, classes.costs)
+    summary = Summary(
         rows=int(rows),
         classes=size,
         depth=int(classes.tree.depths.max()),
@@ -120,8 +127,9 @@ def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> 
         parameters=fitted.parameters.size,
         passes=data.passes,
         converged=solution.converged,
-        held_out=grade(graded, data.piece.rows.columns, classes.costs),
+        held_out=grades,
     )
+    return Fitted(fitted, summary, classes.labelled / classes.scale, label_loss)
 
 
 def _find_classes(data: Dataset, tree: Tree, labels: np.ndarray) -> _Classes:
@@ -137,8 +145,21 @@ def _find_classes(data: Dataset, tree: Tree, labels: np.ndarray) -> _Classes:
     rank_of = np.empty(len(used), np.intp)
     rank_of[leaves] = np.arange(len(leaves))
     ranks = rank_of[used.positions(tree.nodes[at] for at in labels)]
+    _check_work_per_row(edges, np.bincount(ranks, data.bags.rows))
     scale = float(data.bags.rows.sum() / data.bags.weights.sum())
     return _Classes(used, leaves, edges, ranks, np.bincount(ranks, data.bags.weights * scale), scale)
+
+
+def _check_work_per_row(edges: list[np.ndarray], rows: np.ndarray) -> None:
+    before = np.append(0, np.cumsum(rows)) / rows.sum()
+    reached = np.array([before[cuts[-1]] - before[cuts[0]] for cuts in edges])
+    forks, branches = reached.sum(), reached @ [len(cuts) - 1 for cuts in edges]
+    if forks > MAX_FORKS or branches > MAX_BRANCHES:
+        raise InputError(
+            f"On the way to its label the average row meets {forks:,.0f} nodes with several children, and "
+            f"{branches:,.0f} children in all; the limits are {MAX_FORKS} and {MAX_BRANCHES:,}. Shorten the taxonomy's "
+            "long chains, or group the children of its widest nodes."
+        )
 
 
 def _by_rank(ranks: np.ndarray, scale: float, block: Block) -> Block:
@@ -205,7 +226,8 @@ def _solve_in_passes(
         out = held_out_sums(point)
         return found + Evaluation(-out.value, -out.gradient, -out.diagonal, -out.weight)
 
-    solution = solve(training_sums, on_sample.variance, on_sample.points[0], _PASS_SLACK * learner.tolerance(counts))
+    tolerance = learner.tolerance(counts) * (1 if sample.design.dense_width else _SPARSE_SLACK)
+    solution = solve(training_sums, on_sample.variance, on_sample.points[0], tolerance)
     training = counts - Counts.of(one_copy_each, len(classes.leaves))
     fold = Fold(learner, replace(sample, weights=chosen * sample.weights), training, on_sample.folds[0].levels)
     return solution, blend_folds(on_sample.variance, [fold], [solution.parameters])

@@ -68,7 +68,7 @@ def score_held_out(
         np.concatenate([np.full(len(part.weights), layout.forks[part.fork].branches) for part in choices]),
         np.concatenate([part.branches for part in choices]),
         np.concatenate([part.weights for part in choices]),
-        float(choices[0].weights.sum()),
+        float(sum(part.weights.sum() for part in choices if part.fork == 0)),
     )
 
 

@@ -121,7 +121,7 @@ def _log_loss(layout: Layout, choices: Sequence[Choices], weight: float, paramet
         taken = np.arange(len(scores)), part.branches
         value += float((part.weights * (normalisers - scores[taken])).sum(dtype=np.float64))
         slopes = probabilities * part.weights[:, None]
-        diagonals[part.fork][:] = part.design.diagonal(slopes * (1 - probabilities))
+        diagonals[part.fork] += part.design.diagonal(slopes * (1 - probabilities))
         slopes[taken] -= part.weights
-        gradients[part.fork][:] = part.design.transposed_dot(slopes)
+        gradients[part.fork] += part.design.transposed_dot(slopes)
     return Evaluation(value, gradient, diagonal, weight)

@@ -73,18 +73,32 @@ class Summary:
     __repr__ = __str__
 
 
-def grade(folds: Iterable[tuple[Classifier, Block]], sample: Columns, costs: Costs) -> Grades:
-    """`folds` pairs a classifier with the sample, weighted to the rows that it has not seen."""
-    figures, weights, seen = [], [], np.zeros(len(sample), bool)
+@dataclass(frozen=True)
+class Fitted:
+    """For each node of the classifier's tree: the rows that are `labelled` with it, and the part of the held-out risk
+    that comes from them."""
+
+    classifier: Classifier
+    summary: Summary
+    labelled: np.ndarray
+    label_loss: np.ndarray
+
+
+def grade(folds: Iterable[tuple[Classifier, Block]], sample: Columns, costs: Costs) -> tuple[Grades, np.ndarray]:
+    """The grades, and the risk by label. `folds` pairs a classifier with the sample, weighted to its held-out rows."""
+    found, weights, seen = [], [], np.zeros(len(sample), bool)
     for classifier, held_out in folds:
         rows, nodes = np.flatnonzero(held_out.weights), classifier.class_nodes
         answers = [
             [back_off(classifier.tree, nodes, np.exp(logs))[0], nodes[logs.argmax(axis=1)]]
             for logs in classifier.log_probabilities(sample.take(rows))
         ]
-        (answer, likeliest), labels = np.hstack(answers), nodes[held_out.bags[rows]]
-        backing_off = [costs.between(labels, answer), answer == labels, ~classifier.tree.is_leaf[answer]]
-        figures.append([*backing_off, costs.between(labels, likeliest), likeliest == labels, costs.between(labels, 0)])
+        found.append(np.vstack([np.hstack(answers), nodes[held_out.bags[rows]]]))
         weights.append(held_out.weights[rows])
         seen[rows] = True
-    return Grades(int(seen.sum()), *np.average(np.hstack(figures), axis=1, weights=np.concatenate(weights)).tolist())
+    (answer, likeliest, labels), shares = np.hstack(found), np.concatenate(weights) / sum(map(np.sum, weights))
+    losses = costs.between(labels, answer)
+    figures = [losses, answer == labels, ~costs.tree.is_leaf[answer]]
+    figures += [costs.between(labels, likeliest), likeliest == labels, costs.between(labels, 0)]
+    grades = Grades(int(seen.sum()), *(np.array(figures) @ shares).tolist())
+    return grades, np.bincount(labels, shares * losses, len(costs.tree))

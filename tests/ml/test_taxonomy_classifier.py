@@ -2,6 +2,7 @@ import datetime
 import decimal
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,11 @@ from llp_spark.errors import InputError
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
 from llp_spark.ml.taxonomy_model import TaxonomyModel
+from llp_spark.tables.names import quoted
 
-ROWS = catalogue(1500, seed=0).to_pandas()
-TITLES = ["Puppy kibble", "Classic kitchen gift set", "Outdoor set", "Large gift"]
-ANSWERS = ["Pets > Dogs > Food", "Home > Kitchen", "Sport", "(root)"]
+ROWS = catalogue(10_000, seed=0).to_pandas()
+TITLES = ["Puppy kibble", "Classic kitchen", "Large bike", "Deluxe"]
+ANSWERS = ["Pets > Dogs > Food", "Home > Kitchen", "Sport > Cycling", "(root)"]
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +49,20 @@ def test_the_answer_is_as_specific_as_the_title(model, titles):
         assert sum(by_class.values()) == pytest.approx(1, abs=1e-12)
         assert row.predicted_probability == pytest.approx(sum(p for c, p in by_class.items() if c.startswith(prefix)))
         assert (row.likeliest_label, row.likeliest_probability) == max(by_class.items(), key=lambda item: item[1])
+
+
+def test_the_model_knows_its_training_labels(model):
+    weights = model.weights
+    assert dict(zip(weights.tree.nodes, weights.counts, strict=True))["Pets"] == ROWS.label.str.startswith("Pets").sum()
+    assert model.label_loss[weights.tree.is_leaf].sum() == pytest.approx(model.summary.held_out.risk)
+
+
+def test_the_saved_model_of_an_earlier_release_predicts_the_same(titles):
+    folder = Path(__file__).parents[1] / "saved" / "taxonomy"
+    scored = TaxonomyModel.load(str(folder / "model")).score(titles).collect()
+    assert [row.predicted_label for row in scored] == ANSWERS
+    expected = json.loads((folder / "probabilities.json").read_text())
+    np.testing.assert_allclose([row.probability for row in scored], [expected[title] for title in TITLES], atol=1e-5)
 
 
 def test_transform_gives_mllib_columns_and_a_threshold_of_zero_never_backs_off(model, rows):
@@ -87,7 +103,7 @@ def test_awkward_columns_and_vectors(spark, ansi):
         fitted = TaxonomyClassifier(featuresCol=features, labelCol=names[:2], kernel="linear").fit(frame)
         broken = frame.limit(1).withColumn("x0", F.when(F.col("weight") < 0, F.col("x0")))
         both = frame.limit(6).union(broken)
-        scored = fitted.index_labels(fitted.score(both.select(*reversed([both[n] for n in range(8)]))), names[:2])
+        scored = fitted.index_labels(fitted.score(both.select(*reversed(list(map(quoted, names))))), names[:2])
         scored, inputs = scored.collect(), both.collect()
     finally:
         spark.conf.set("spark.sql.ansi.enabled", before)
@@ -111,7 +127,11 @@ def test_answers_are_spelt_like_the_labels(spark):
 @pytest.mark.parametrize(
     ("label", "params", "message"),
     [
-        ("nullif(label, 'Pets > Cats > Food')", {}, f"label is null in {sum(ROWS.label == 'Pets > Cats > Food')} rows"),
+        (
+            "nullif(label, 'Pets > Cats > Food')",
+            {},
+            f"label is null in {sum(ROWS.label == 'Pets > Cats > Food'):,} rows",
+        ),
         ("replace(label, 'Tents', 'Tent')", {"taxonomy": sorted(set(ROWS.label))}, 'near "Sport > Camping > Tents"'),
         ("label", {"featuresCol": ["LABEL"]}, "both a feature and the label"),
         ("label", {"method": "svm"}, "must be one of probabilistic"),
@@ -150,7 +170,7 @@ def test_fit_and_score_from_the_command_line(run_cli, tmp_path):
     pd.DataFrame({"title": TITLES}).to_csv(tmp_path / "new.csv", index=False)
     fit = ["taxonomy", "fit", "--data", tmp_path / "rows.csv", "--feature-cols", "title", "--separator", "/"]
     summary = json.loads(run_cli(*fit, "--model", tmp_path / "model", "--json", "-"))
-    assert (summary["rows"], summary["classes"], summary["depth"]) == (1500, 18, 3)
+    assert (summary["rows"], summary["classes"], summary["depth"]) == (10_000, 18, 3)
     run_cli(
         "score", "--data", tmp_path / "new.csv", "--model", tmp_path / "model", "--output", tmp_path / "out.parquet"
     )
@@ -163,6 +183,5 @@ def test_fit_and_score_from_the_command_line(run_cli, tmp_path):
 
 def test_the_demo_shows_that_backing_off_pays(run_cli):
     printed = run_cli("taxonomy", "demo")
-    print(printed)
-    assert re.search(r"Classic kitchen gift set +Home > Kitchen +0\.\d\d", printed)
+    assert re.search(r"Classic kitchen +Home > Kitchen +0\.\d\d", printed)
     assert float(re.search(r"95% interval (\S+) to", printed)[1]) > 0

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import softmax
 from sklearn.datasets import make_circles
@@ -12,9 +13,13 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.taxonomy_data import corpus, generated_titles
 from benchmarks.taxonomy_local import columns_of, fit_in_memory, probabilities_of
 from llp_spark.errors import InputError
+from llp_spark.features.columns import Feature
+from llp_spark.solver.dataset import Dataset
+from llp_spark.solver.reducing import in_memory
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.costs import HELD_OUT, Costs
-from llp_spark.taxonomy.learn import METHODS
+from llp_spark.taxonomy.learn import METHODS, Settings, learn
+from llp_spark.taxonomy.tree import Tree
 
 CLASSES = np.array(["A > a1", "A > a2", "A > a3", "B > b1", "B > b2", "C"])
 SHARES = np.array([0.3, 0.2, 0.05, 0.2, 0.1, 0.15])
@@ -147,3 +152,23 @@ def test_lower_risk_than_a_logistic_model_per_parent(shared_data, name):
     ours, _ = back_off(tree, classifier.class_nodes, probabilities_of(classifier, unseen))
     labels = tree.positions(unseen["label"])
     assert costs.between(labels, ours).mean() < 0.95 * costs.between(labels, tree.positions(theirs)).mean()
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([f"A > {n}" for n in range(2001)], "2,001 children in all"),
+        ([f"{n // 150} > {n}" for n in range(20_001)], "20,001 different labels"),
+    ],
+)
+def test_a_taxonomy_past_a_limit_is_refused(labels, message):
+    with pytest.raises(InputError, match=message):
+        fit_in_memory(pd.DataFrame({"u": 1.0, "label": labels}))
+
+
+def test_a_chain_of_forks_past_the_limit_is_refused():
+    names = tuple(map(str, range(499)))  # each even node has a leaf and the next even node as its children
+    tree, leaves = Tree(names, np.append(-1, np.repeat(np.arange(0, 498, 2), 2)), names), names[1::2]
+    data = Dataset(in_memory(pa.table({"x0": np.ones(249), "bag": leaves})), [Feature("u", "number")])
+    with pytest.raises(InputError, match="meets 125 nodes"):
+        learn(data, tree, tree.positions(data.bags.keys.to_pylist()), Settings())

@@ -51,7 +51,9 @@ def test_forks_are_the_nodes_with_several_children(seed):
     assert found == [family for family in families if len(family) > 1]
 
 
-def test_each_fork_is_a_logistic_regression_on_its_own_rows():
+@pytest.mark.parametrize("block_cells", [2**21, 200])
+def test_each_fork_is_a_logistic_regression_on_its_own_rows(block_cells, monkeypatch):
+    monkeypatch.setattr("llp_spark.taxonomy.forks._BLOCK_CELLS", block_cells)
     rows, matrix = make_rows()
     counts = Counts.of(rows, len(LEAVES))
     learner = Probabilistic.of(EDGES, counts, 2)
