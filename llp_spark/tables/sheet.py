@@ -99,7 +99,8 @@ def read_sheet(
             location = os.fspath(source)
             if spark is None:
                 raise InputError(f"Cannot find the file {location}. Check the path.")
-            return _collect(read_source(spark, location, encoding=encoding).frame, location, where)
+            frame = read_source(spark, location, encoding=encoding, text_cols=expected, number_cols=()).frame
+            return _collect(frame, location, where)
     elif hasattr(source, "sparkSession") and hasattr(source, "toArrow"):
         return _collect(source, "the DataFrame", where)
     elif isinstance(source, Sheet):

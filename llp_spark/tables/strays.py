@@ -17,12 +17,13 @@ _SEARCH_DIFFERENCES_UP_TO = 30  # columns
 
 def doubt_columns(names: list[str], values: np.ndarray, percent: Sequence[bool]) -> str | None:
     """For the columns of a wide table, which were taken for classes only because they hold numbers."""
-    values = _sample(values)
+    top, values = values[:_TELLING_BAGS], _sample(values)
     if len(names) > 1 and _make_a_whole(values):
         return None
     return (
         _mixed_units(names, values, np.array(percent))
         or _id_column(names, values)
+        or _row_numbers(names, top)
         or _beside_positives(names)
         or doubt_labels(names, values)
         or _difference(names, values)
@@ -100,13 +101,15 @@ def _id_column(names: list[str], values: np.ndarray) -> str | None:
             return f'"{name}" is named like an id or a figure of another kind'
         if name.casefold() == "n" and len(names) > 1:
             return f'"{name}" may be a class or the total'
-        if len(names) == 1 or len(column) < 4:
-            continue
-        steps = np.diff(column)
-        if column[0] in (0, 1) and steps[0] >= 1 and (steps == steps[0]).all():
-            return f'"{name}" numbers the rows'
-        if column[0] > 1 and not steps.any() and np.ptp(values.sum(axis=1)):
+        if len(column) >= 4 and column[0] > 1 and not np.ptp(column) and np.ptp(values.sum(axis=1)):
             return f'"{name}" is {column[0]:g} in every row'
+    return None
+
+
+def _row_numbers(names: list[str], top: np.ndarray) -> str | None:
+    if len(names) > 1 and len(top) >= 5:
+        for at in np.flatnonzero((top[0] <= 1) & (np.diff(top, axis=0) == 1).all(axis=0)):
+            return f'"{names[at]}" numbers the rows'
     return None
 
 

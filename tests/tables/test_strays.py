@@ -18,7 +18,7 @@ from llp_spark.tables.proportions import ProportionsLayout, read_proportions
         ("bag,x,y,z / a,7,3,70% / b,4,6,40%", (5, 5), "mixes counts"),
         ("bag,x,y,z / a,70,30,38.9 / b,40,60,39.2", (5, 5), "mixes counts"),
         ("bag,x,y,county_id / a,7,3,1001 / b,4,6,1003", (5, 5), '"county_id" is named like an id'),
-        ("bag,z,x,y / a,1,7,3 / b,2,4,6 / c,3,9,1 / d,4,5,5", (5,) * 4, '"z" numbers the rows'),
+        ("bag,z,x,y / a,1,7,3 / b,2,4,6 / c,3,9,1 / d,4,5,5 / e,5,2,8", (5,) * 5, '"z" numbers the rows'),
         ("bag,z,x,y / a,99,7,3 / b,99,4,7 / c,99,9,1 / d,99,5,5", (5,) * 4, '"z" is 99 in every row'),
         ("bag,x,y,z / a,7,3,4 / b,4,6,2 / c,9,1,8", (5, 5, 5), '"z" is the difference'),
         ("bag,x,y,z / a,7,3,10 / b,4,8,12", (5, 5), '"z" is the sum of the others'),
@@ -73,6 +73,11 @@ def test_ordinary_classes_need_no_proof(read, names):
     tables += [f"bag,{names} / a,70,10 / b,30,30"] * (one != "N")
     for table in tables:
         assert read(table, rows=(7, 9)).shares.tolist() == [[0.875, 0.125], [0.5, 0.5]]
+
+
+def test_evenly_spaced_counts_are_no_row_numbers(read):
+    totals = read("bag,x,y / a,0,10 / b,2,8 / c,4,6 / d,6,4 / e,8,2", rows=[5] * 5)
+    np.testing.assert_allclose(totals.shares[:, 0], [0, 0.2, 0.4, 0.6, 0.8])
 
 
 def test_a_filter_that_lists_the_labels_names_the_classes(spark):
