@@ -1,6 +1,7 @@
 """`llp-spark fit`: learn row labels from the bags' totals, and save the model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +12,9 @@ from llp_spark.cli.session import get_session
 from llp_spark.errors import InputError
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from llp_spark.ml.model import LabelProportionModel
     from llp_spark.proportions.summary import Summary
 
 
@@ -32,7 +36,8 @@ _target_options = option_group(
 
 @click.command("fit")
 @data_options
-@click.option("--bag-col", type=NAMES, required=True, help="The column, or columns, that name each row's bag.")
+@click.option("--statistics", metavar="SRC", help="Instead of --data, what aggregate stored. --where picks periods.")
+@click.option("--bag-col", type=NAMES, help="The column, or columns, that name each row's bag.")
 @proportions_options
 @click.option("--model", "model_path", required=True, metavar="DIR", help="The folder to save the model in.")
 @click.option("--overwrite", is_flag=True, help="Replace the model if there is one.")
@@ -49,7 +54,8 @@ _target_options = option_group(
 )
 @json_option
 def command(
-    data: str,
+    data: str | None,
+    statistics: str | None,
     where: str | None,
     model_path: str,
     overwrite: bool,
@@ -59,23 +65,23 @@ def command(
     **options: Any,
 ) -> None:
     """Learn each row's class from the totals of its bag."""
-    if options["proportions"] is None:
-        raise click.UsageError("Missing option '--proportions'.")
+    if (data is None) == (statistics is None):
+        raise click.UsageError("Give either '--data' or '--statistics'.")
+    if statistics is not None and target_data is not None:
+        raise click.UsageError("'--target-data' needs the rows, which statistics do not hold. Fit with '--data'.")
+    for name in ("proportions", "bag_col")[: 1 if data is None else 2]:
+        if options[name] is None:
+            raise click.UsageError(f"Missing option '--{name.replace('_', '-')}'.")
     spark = get_session()
-    from llp_spark.ml.classifier import LabelProportionClassifier
     from llp_spark.ml.persistence import check_can_save
-    from llp_spark.tables.sources import read_source
+    from llp_spark.ml.statistics import BagStatistics
 
     check_can_save(spark, model_path, overwrite)
-    estimator = LabelProportionClassifier(**as_params(options))
-    names = options["feature_cols"] or []
-    text_cols = [name for name in options["bag_col"] if name not in names] + (options["text_cols"] or [])
-    source = read_source(spark, data, where, options["encoding"], text_cols)
-    if target_data is not None:
-        estimator.setParams(target=read_source(spark, target_data, None, options["encoding"], text_cols).frame)
-    model = estimator.fit(source.frame)
-    summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
-    model.fitted = replace(model.fitted, summary=summary)
+    if data is None:
+        model = BagStatistics(spark, str(statistics)).fit(where, **as_params(options))
+    else:
+        model = _fit_rows(spark, data, where, target_data, options)
+    summary = model.summary
 
     refusal = None if max_share_error is None else _gate(summary, max_share_error)
     if refusal is None:
@@ -84,6 +90,29 @@ def command(
     emit(f"{summary}" + ("" if refusal else f"\n{'Saved':<12}{model_path}"), summary.to_dict() | record, json_path)
     if refusal:
         raise InputError(f"{refusal} Nothing was saved to {model_path}.")
+
+
+next(option for option in command.params if option.name == "data").required = False  # --statistics can stand in
+
+
+def _fit_rows(
+    spark: "SparkSession", data: str, where: str | None, target_data: str | None, options: dict[str, Any]
+) -> "LabelProportionModel":
+    from llp_spark.ml.classifier import LabelProportionClassifier
+    from llp_spark.tables.sources import read_source
+
+    estimator = LabelProportionClassifier(**as_params(options))
+    names = options["feature_cols"] or []
+    text_cols = [name for name in options["bag_col"] if name not in names] + (options["text_cols"] or [])
+    number_cols = [*names, *filter(None, [options["weight_col"]])]
+    read = partial(read_source, spark, encoding=options["encoding"], text_cols=text_cols, number_cols=number_cols)
+    source = read(data, where)
+    if target_data is not None:
+        estimator.setParams(target=read(target_data).frame)
+    model = estimator.fit(source.frame)
+    summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
+    model.fitted = replace(model.fitted, summary=summary)
+    return model
 
 
 def _gate(summary: "Summary", limit: float) -> str | None:

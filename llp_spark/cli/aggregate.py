@@ -1,0 +1,42 @@
+"""`llp-spark aggregate`: store each period's bag statistics, so that a fit need not read the rows again."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option
+from llp_spark.cli.session import get_session
+
+_PERIODS_SHOWN = 14
+
+
+@click.command("aggregate")
+@data_options
+@click.option("--output", required=True, metavar="DST", help="The Delta path or table of the statistics.")
+@click.option("--period-col", metavar="COL", help="Each period that occurs in this column is replaced whole.")
+@click.option("--bag-col", type=NAMES, help="The column, or columns, that name each row's bag.")
+@click.option("--keep-sample", is_flag=True, help="Also store a bounded sample of real rows. A fit needs it.")
+@click.option("--feature-map", metavar="SRC", help="Take the feature map of this model, or of these statistics.")
+@feature_options
+@json_option
+def command(data: str, where: str | None, encoding: str, output: str, json_path: str | None, **options: Any) -> None:
+    """Store the bags' kernel sums and counts, period by period.
+
+    The first run freezes the columns and the feature map. Later runs may leave those options out.
+    """
+    spark = get_session()
+    from llp_spark.ml.statistics import BagStatistics
+
+    done = BagStatistics(spark, output).aggregate(data, where, encoding, **as_params(options))
+    lines = [
+        f"{period}: {rows:,} rows" + (f", in place of {done.replaced[period]:,}" if period in done.replaced else "")
+        for period, rows in list(done.rows.items())[-_PERIODS_SHOWN:]
+    ]
+    count = len(done.rows)
+    lines.append(f"Wrote {count:,} period{'s' * (count > 1)} to {output}, under the feature map {done.feature_map}.")
+    lines.append("It holds a sample of real rows." if done.sampled else "A fit from them would need --keep-sample.")
+    emit("\n".join(lines), {"data": data, "where": where, "output": output} | asdict(done), json_path)
+
+
+command.params = [option for option in command.params if option.name != "reg_param"]  # λ belongs to the fit

@@ -1,0 +1,95 @@
+"""Bags' kernel sums, stored period by period, and models fitted from them."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from llp_spark.errors import InputError
+from llp_spark.ml.aggregator import Period, bag_records, commits, list_periods, sample_parts
+from llp_spark.ml.freezing import Aggregation
+from llp_spark.ml.model import LabelProportionModel
+from llp_spark.ml.statistics_fit import fit_statistics
+from llp_spark.ml.statistics_table import MAP, Stored, blobs, open_statistics, stamped
+from llp_spark.tables.files import spark_errors
+from llp_spark.tables.locations import Location
+from llp_spark.tables.output import Destination
+from llp_spark.tables.sources import read_source
+
+log = logging.getLogger("llp_spark")
+
+
+@dataclass(frozen=True)
+class Aggregated:
+    """rows: per period that was written. replaced: the rows that those periods had before, if they were there."""
+
+    feature_map: str
+    rows: dict[str, int]
+    replaced: dict[str, int]
+    sampled: bool
+
+
+class BagStatistics:
+    """A Delta table, by path or by name. The first `aggregate` creates it and freezes its feature map."""
+
+    def __init__(self, spark: SparkSession, location: Location) -> None:
+        self.spark, self.location = spark, location
+
+    def aggregate(
+        self, data: DataFrame | Location, where: str | None = None, encoding: str = "utf-8", **params: Any
+    ) -> Aggregated:
+        """Replace each period that occurs in `data`: a DataFrame, a path or a table's name.
+
+        A new table needs `bagCol` and `periodCol`. It takes the estimator's params for features and kernel, or a
+        `featureMap`: a model or other statistics. `keepSample=True` also stores real rows, which `fit` needs.
+        """
+        job = Aggregation(**params)
+        stored = self._open([] if isinstance(data, DataFrame) else [data])
+        job.inherit(self.spark, stored.frozen if stored else None, str(self.location))
+        record: dict[str, Any] = {"command": "aggregate", "where": where}
+        if not isinstance(data, DataFrame):
+            text, numbers = job.csv_columns()
+            source = read_source(self.spark, data, where, encoding, text, number_cols=numbers)
+            data, record = source.frame, record | {"data": source.location, "data_version": source.version}
+        elif where is not None:
+            with spark_errors(f'Cannot apply the filter "{where}"'):
+                data = data.where(where)
+                _ = data.schema
+
+        rows = job.rows(data)
+        with spark_errors("Cannot read the data"):
+            periods = list_periods(rows, job["periodCol"])
+            frozen = job.freeze(data)
+            identity = stored.identity if stored else frozen.identity
+            sample_rows = job["sampleRows"] if job["keepSample"] else 0
+            for turn, together in enumerate(commits(periods, sample_rows)):
+                parts = [bag_records(rows, frozen.feature_map, together)]
+                if sample_rows:
+                    parts.append(sample_parts(rows, frozen, together, sample_rows))
+                if creating := not (stored or turn):
+                    parts.append(blobs(self.spark, MAP, {None: frozen.lines}))
+                table = reduce(DataFrame.union, (stamped(part, identity) for part in parts))
+                self._write(table, together, creating, record | {"feature_map": identity})
+        written = {period.name: period.rows for period in periods}
+        replaced = {name: stored.rows[name] for name in written if stored and name in stored.rows}
+        return Aggregated(identity, written, replaced, bool(sample_rows))
+
+    def fit(self, where: str | None = None, **params: Any) -> LabelProportionModel:
+        """The mean map, without the rows. `where` is SQL on `period` and `bag`; `params` are the estimator's."""
+        return fit_statistics(open_statistics(self.spark, self.location), where, params)
+
+    def _open(self, inputs: list[Location]) -> Stored | None:
+        destination = Destination(self.spark, self.location, overwrite=True, inputs=inputs)
+        if destination.format != "delta":
+            raise InputError(f"Statistics are a Delta table, and {self.location} is {destination.format}. Rename it.")
+        return open_statistics(self.spark, self.location) if destination.exists else None
+
+    def _write(self, table: DataFrame, periods: list[Period], creating: bool, record: Mapping[str, Any]) -> None:
+        names = [period.name for period in periods]
+        log.info("Summing %s into %s", " to ".join(dict.fromkeys([names[0], names[-1]])), self.location)
+        condition = "period IN ('" + "', '".join(names) + "')"
+        destination = Destination(self.spark, self.location, replace_where=None if creating else condition)
+        destination.write(table, metadata={**record, "periods": names}, partition_by=["period"])

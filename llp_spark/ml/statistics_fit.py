@@ -1,0 +1,91 @@
+"""A model from stored statistics. The totals are read, and the model is made, as for a fit from the rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from llp_spark.engine.reducing import SparkReduce
+from llp_spark.errors import InputError, quote_some
+from llp_spark.features.survey import MAX_BAGS
+from llp_spark.ml.classifier import LabelProportionClassifier
+from llp_spark.ml.freezing import keep_to
+from llp_spark.ml.model import LabelProportionModel
+from llp_spark.ml.statistics_table import BAG, SAMPLE, Stored
+from llp_spark.ml.target import named_bags
+from llp_spark.proportions.problem import Settings
+from llp_spark.proportions.statistics import StoredData, StoredProblem, check_method, fit_stored
+from llp_spark.proportions.stored_sample import read_samples
+from llp_spark.tables.files import spark_errors
+from llp_spark.tables.proportions import read_proportions
+
+_NEED_ROWS = {"groupCol": "--group-col", "target": "--target-data"}
+
+
+def fit_statistics(stored: Stored, where: str | None, params: Mapping[str, Any]) -> LabelProportionModel:
+    estimator, frozen, source = _estimator(stored, params), stored.frozen, stored.source
+    spark, key_fields = source.frame.sparkSession, [key.field for key in frozen.bag_keys]
+    records = _records(stored, where)
+    reported = read_proportions(spark, estimator["proportions"], key_fields, estimator._layout())
+    relations, tree, class_nodes = estimator._relations(reported.classes)
+
+    with spark_errors(f"Cannot read {source.location}"):
+        data = _read_data(stored, records, where, estimator["sampleRows"])
+        totals, target = reported.match(data.bags.keys, data.bags.weights), None
+        if estimator["targetBags"] is not None:
+            target = named_bags(spark, estimator["targetBags"], key_fields, data.bags.keys)
+        method, penalty = estimator["method"], estimator["regParam"]
+        settings = Settings(method, frozen.kernel, frozen.kernel_features, frozen.bandwidth, penalty)
+        fitted = fit_stored(StoredProblem(data, totals, settings, target, None, relations))
+    origin = {"source": source.location, "source_filter": where, "source_version": source.version}
+    summary = replace(fitted.summary, settings=estimator._settings_json(), **origin)  # type: ignore[arg-type]
+    model = LabelProportionModel(replace(fitted, summary=summary, tree=tree, class_nodes=class_nodes))
+    return estimator._copyValues(model)
+
+
+def _estimator(stored: Stored, params: Mapping[str, Any]) -> LabelProportionClassifier:
+    estimator = LabelProportionClassifier(**params)
+    estimator._check_params()
+    check_method(estimator["method"])
+    if given := [option for name, option in _NEED_ROWS.items() if estimator.isSet(name)]:
+        raise InputError(f"{given[0]} needs the rows, which statistics do not hold. Leave it out, or fit with --data.")
+    keep_to(estimator, stored.frozen.feature_map, stored.frozen.params(), stored.source.location)
+    return estimator
+
+
+def _records(stored: Stored, where: str | None) -> DataFrame:
+    records = stored.of_kind(BAG)
+    if where is None:
+        return records
+    with spark_errors(f'Cannot apply the filter "{where}" to statistics, which have the columns period and bag'):
+        _ = records.select("period", "bag").alias("statistics").where(where).schema
+    return records.where(where)
+
+
+def _read_data(stored: Stored, records: DataFrame, where: str | None, sample_rows: int) -> StoredData:
+    frozen, name = stored.frozen, stored.source.location
+    periods = (
+        set(stored.rows) if where is None else {row.period for row in records.select("period").distinct().collect()}
+    )
+    if not periods:
+        raise InputError(
+            f"{name} has no period" + (f' that meets --where "{where}"' if where else "") + ". "
+            f"It holds {quote_some(sorted(stored.rows, reverse=True)) or 'none'}."
+        )
+    if bare := sorted(periods - stored.sampled):
+        raise InputError(
+            f"{name} holds no sample of the periods {quote_some(bare)}, and a fit needs one. Aggregate them again "
+            "with --keep-sample, which stores real rows, or leave them out with --where."
+        )
+    counts = records.groupBy("bag").agg(F.sum("rows").alias("rows"), F.sum("weight").alias("weight"))
+    bags = counts.limit(MAX_BAGS + 1).toArrow()
+    if bags.num_rows > MAX_BAGS:
+        raise InputError(f"{name} has more than {MAX_BAGS:,} bags. Pick fewer periods with --where.")
+    parts = stored.of_kind(SAMPLE).where(F.col("period").isin(sorted(periods))).select("content")
+    sample = SparkReduce(parts)(partial(read_samples, frozen.feature_map.encoder, sample_rows, frozen.seed))
+    assert sample is not None
+    sums = records.select("bag", "rows", "weight", "sums", "sparse_indices", "sparse_sums")
+    return StoredData(frozen.feature_map, frozen.seed, bags, sample, SparkReduce(sums))
