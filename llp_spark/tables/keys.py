@@ -15,14 +15,16 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.errors import InputError
+from llp_spark.proportions.totals import KEY_JOINER, show_key
 from llp_spark.tables.cells import as_text, encode, first_rows, matches
 from llp_spark.tables.dates import parse_moments
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, SparkSession
 
-_JOINER = "\x1f"
-_ESCAPES = (("\x1b", "\x1b0"), (_JOINER, "\x1b1"))  # so that no part holds the joiner
+__all__ = ["bag_key", "join_parts", "key_part", "locate", "session_zone", "show_key"]
+
+_ESCAPES = (("\x1b", "\x1b0"), (KEY_JOINER, "\x1b1"))  # so that no part holds the joiner
 _FLOATS = (T.FloatType, T.DoubleType)
 _MOMENTS = (T.DateType, T.TimestampType, T.TimestampNTZType)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?"
@@ -38,7 +40,7 @@ def bag_key(columns: Sequence[Column], types: Sequence[T.DataType]) -> Column:
     for part, kind in zip(parts, types, strict=True):
         for plain, escaped in _ESCAPES if _is_text(kind) else ():
             part = F.replace(part, F.lit(plain), F.lit(escaped))
-        joined += [part, F.lit(_JOINER)]
+        joined += [part, F.lit(KEY_JOINER)]
     return F.concat(*joined[:-1])
 
 
@@ -57,11 +59,6 @@ def _part(column: Column, kind: T.DataType) -> Column:
     if isinstance(kind, T.TimestampType):  # the offset keeps apart the two hours that share a name each autumn
         return F.concat(text, F.date_format(column, "xx"))
     return F.hex(column) if isinstance(kind, T.BinaryType) else text
-
-
-def show_key(key: str) -> str:
-    """A key as a person would write it, for messages."""
-    return key.replace(_JOINER, ", ")
 
 
 def session_zone(spark: SparkSession | None, types: Sequence[T.DataType]) -> tzinfo:
@@ -111,7 +108,7 @@ def join_parts(parts: Sequence[pa.Array]) -> pa.Array:
         return parts[0]
     for plain, escaped in _ESCAPES:
         parts = [pc.replace_substring(part, plain, escaped) for part in parts]
-    return pc.binary_join_element_wise(*parts, _JOINER)
+    return pc.binary_join_element_wise(*parts, KEY_JOINER)
 
 
 def locate(keys: pa.Array, among: pa.Array, types: Sequence[T.DataType]) -> tuple[np.ndarray, int]:
@@ -138,7 +135,7 @@ def _positions(keys: pa.Array, among: pa.Array) -> np.ndarray:
 def _split(keys: pa.Array, width: int) -> list[pa.Array]:
     if width == 1:
         return [keys]
-    parts = pc.split_pattern(keys, _JOINER)
+    parts = pc.split_pattern(keys, KEY_JOINER)
     return [pc.list_element(parts, at) for at in range(width)]
 
 
