@@ -1,17 +1,15 @@
 """From rows to each period's statistics. The sums go from the executors to Delta, and never reach the driver."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from llp_spark.engine.closures import check_fits_in_plan
+from llp_spark.engine.grouping import map_batches
 from llp_spark.engine.reducing import SparkReduce
-from llp_spark.engine.worker import one_thread
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.ml.statistics_table import BAG, SAMPLE, Frozen, blobs, is_period
@@ -83,16 +81,10 @@ def bag_records(rows: DataFrame, feature_map: FeatureMap, periods: Sequence[Peri
     if sum(period.bags for period in periods) > bags_held(feature_map):
         # Nearly every row would leave its worker as a partial sum, which is larger than the row.
         rows = rows.hint("rebalance", "bag").sortWithinPartitions("bag")
-
-    def summing(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        with one_thread():
-            yield from sum_rows(feature_map, batches)
-
-    check_fits_in_plan(rows, summing)
+    records = map_batches(rows, partial(sum_rows, feature_map), RECORD).repartition("bag").sortWithinPartitions("bag")
     merging = partial(merge_sorted, len(feature_map.basis.matrix), feature_map.encoder.sparse_width)
-    records = rows.mapInArrow(summing, RECORD).repartition("bag").sortWithinPartitions("bag")
     period, bag = (F.split("bag", _JOINER, 2)[part] for part in (0, 1))
-    return records.mapInArrow(merging, RECORD).withColumns({"kind": F.lit(BAG), "period": period, "bag": bag})
+    return map_batches(records, merging, RECORD).withColumns({"kind": F.lit(BAG), "period": period, "bag": bag})
 
 
 def sample_parts(rows: DataFrame, frozen: Frozen, periods: Sequence[Period], sample_rows: int) -> DataFrame:

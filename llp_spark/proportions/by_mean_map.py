@@ -16,7 +16,7 @@ from llp_spark.solver.learner import PENALTIES, SAFE_PENALTY, Choice, choose_on_
 from llp_spark.solver.objective import softmax
 
 _REFIT_ROWS = 12_000
-_BROKEN = (
+BROKEN = (
     "The held-out objective went below zero, which shows that a class does not look the same in every bag. So lambda "
     f"was set to a safe {SAFE_PENALTY:g}. --method likelihood suits such bags."
 )
@@ -68,7 +68,7 @@ class MeanMapTrial:
             solution.converged,
             replace(self, choice=choice).held_out,
             self._held_out_bags(),
-            (_BROKEN,) if choice.impossible else (),
+            (BROKEN,) if choice.impossible else (),
         )
 
     def _held_out_bags(self) -> HeldOutBags | None:

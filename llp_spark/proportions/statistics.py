@@ -15,6 +15,7 @@ from llp_spark.features.hashing import hash_strings
 from llp_spark.features.sample import NO_CUT, Sample
 from llp_spark.features.survey import BagCounts, Survey
 from llp_spark.proportions.bag_sums import Records
+from llp_spark.proportions.by_mean_map import BROKEN
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.fitted import Fitted
 from llp_spark.proportions.mean_map import BagSums, MeanMap, class_scores, within_bags
@@ -151,7 +152,9 @@ def check_method(method: str) -> None:
 def fit_stored(problem: StoredProblem) -> Fitted:
     """Stops if the assumption test fails, unless the settings ask for the mean map."""
     fitted = fit_proportions(replace(problem, settings=replace(problem.settings, method=MEAN_MAP)))
-    if fitted.summary.trust.assumption.holds is False and problem.settings.method != MEAN_MAP:
+    holds = fitted.summary.trust.assumption.holds
+    fails = holds is False or (holds and BROKEN in fitted.summary.notes)
+    if fails and not problem.labelled and problem.settings.method != MEAN_MAP:
         raise InputError(
             "Statistics give only the mean map, and its assumption fails: a class does not look the same in every bag. "
             f"{_USE_ROWS}, or accept the mean map with --method mean-map."
