@@ -63,16 +63,15 @@ def shares_view(summary: Summary) -> SharesView:
 
 
 def _panel(label: str, at: int, bags: Sequence[BagFit]) -> Panel | None:
-    shares = np.array([(bag.reported[at], bag.predicted[at]) for bag in bags], float).reshape(-1, 2)
-    known = np.flatnonzero(np.isfinite(shares).all(axis=1))
-    if not len(known):
+    bags = sorted((bag for bag in bags if np.isfinite(bag.reported[at])), key=lambda bag: -bag.rows)
+    if not bags:
         return None
-    ticks = round_ticks(shares[known].min(), shares[known].max())
+    shares = np.array([(bag.reported[at], bag.predicted[at]) for bag in bags])
+    ticks = round_ticks(shares.min(), shares.max())
     places = (shares - ticks[0]) / (ticks[-1] - ticks[0])
-    most = max(bag.rows for bag in bags)
     points = [
-        Point(bags[row], *shares[row], *places[row], np.sqrt(bags[row].rows / most))  # type: ignore[call-arg]
-        for row in sorted(known, key=lambda row: -bags[row].rows)
+        Point(bag, reported, predicted, x, y, np.sqrt(bag.rows / bags[0].rows))
+        for bag, (reported, predicted), (x, y) in zip(bags, shares, places, strict=True)
     ]
     texts = [f"{round(100 * tick, 9):zg}%".replace("-", "−") for tick in ticks]
     return Panel(label, list(zip(np.linspace(0, 1, len(ticks)), texts, strict=True)), points)
