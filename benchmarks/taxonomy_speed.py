@@ -3,12 +3,15 @@
 python -m benchmarks.taxonomy_speed [--scale 1] [--rounds 3]
 """
 
+import tempfile
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import isclose
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -21,6 +24,7 @@ from llp_spark.taxonomy.costs import Costs, harmonic
 PEER = "Spark SQL, joining rows to their ancestors"
 FLOOR = "a bare groupBy(label).count()"
 MODELS = {"a": 0.2, "b": 0.25}  # the share of rows that each model gets wrong
+FILES = 8
 
 
 def run(bench: Bench) -> Iterator[Race]:
@@ -35,7 +39,7 @@ def against_sql(bench: Bench, levels: int) -> Iterator[Race]:
 
 
 def weights_race(bench: Bench, levels: int, size: int) -> Race:
-    taxonomy, rows = Taxonomy.read(edges(levels)), bench.stored(corpus(bench, levels, size).select("label"))
+    taxonomy, rows = Taxonomy.read(edges(levels)), corpus(bench, levels, size, {})
     closure = bench.stored(ancestors(bench, taxonomy))
     return bench.race(
         f"Taxonomy weights: {size:,} rows, {len(taxonomy.tree):,} nodes",
@@ -48,7 +52,7 @@ def weights_race(bench: Bench, levels: int, size: int) -> Race:
 
 
 def risk_race(bench: Bench, levels: int, size: int) -> Race:
-    taxonomy, rows = Taxonomy.read(edges(levels)), bench.stored(corpus(bench, levels, size))
+    taxonomy, rows = Taxonomy.read(edges(levels)), corpus(bench, levels, size, MODELS)
     closure = bench.stored(ancestors(bench, taxonomy))
     race = bench.race(
         f"Taxonomy risk of two models: {size:,} rows, {len(taxonomy.tree):,} nodes",
@@ -79,7 +83,7 @@ def growth(bench: Bench) -> Iterator[Race]:
 
     size, jobs = bench.rows(10_000_000), {}
     for levels in (5, 6):
-        taxonomy, rows = Taxonomy.read(edges(levels)), bench.stored(corpus(bench, levels, size))
+        taxonomy, rows = Taxonomy.read(edges(levels)), corpus(bench, levels, size, MODELS)
         jobs[f"weights, {len(taxonomy.tree):,} nodes"] = lambda t=taxonomy, r=rows: drain(
             t.calibrate(r).weights_table()
         )
@@ -101,23 +105,20 @@ def edges(levels: int) -> pa.Table:
     return pa.table({"node": pa.array(ids).cast("string"), "parent": pa.array(ids // 10, mask=ids == 1).cast("string")})
 
 
-def corpus(bench: Bench, levels: int, size: int) -> DataFrame:
+def corpus(bench: Bench, levels: int, size: int, models: Mapping[str, float]) -> DataFrame:
     """Lopsided labels. A wrong answer is a sibling (60%), the parent (20%), a cousin (15%) or any leaf (5%)."""
-    leaves = 10**levels
-
-    def uniform(seed: int) -> Column:
-        return F.pmod(F.xxhash64("id", F.lit(seed)), F.lit(2**40)) / 2**40
-
-    def answer(error: float, seed: int) -> Column:
-        label, draw = F.col("label"), uniform(seed) / error
-        span = F.when(draw < 0.8, 10).when(draw < 0.95, 100).otherwise(leaves)
-        other = label - label % span + F.floor(uniform(seed + 1) * span)
-        return F.when(draw >= 1, label).when(draw < 0.2, F.floor(label / 10)).otherwise(other).cast("string")
-
-    rank = F.floor(uniform(0) ** 4 * leaves)
-    rows = bench.spark.range(size, numPartitions=4).withColumn("label", leaves + rank * 7919 % leaves)
-    answers = [answer(error, 2 * at + 1).alias(name) for at, (name, error) in enumerate(MODELS.items())]
-    return rows.select(F.col("label").cast("string"), *answers)
+    leaves, random, folder = 10**levels, np.random.default_rng(0), Path(tempfile.mkdtemp(dir=bench.folder))
+    names = pa.array(np.arange(2 * leaves)).cast("string")
+    for part in range(FILES):
+        labels = leaves + (random.random(size // FILES) ** 4 * leaves).astype(int) * 7919 % leaves
+        columns = {"label": labels}
+        for name, error in models.items():
+            draw = random.random(len(labels)) / error
+            span = np.select([draw < 0.8, draw < 0.95], [10, 100], leaves)
+            other = labels - labels % span + random.integers(span)
+            columns[name] = np.select([draw >= 1, draw < 0.2], [labels, labels // 10], other)
+        pq.write_table(pa.table({name: names.take(ids) for name, ids in columns.items()}), folder / f"{part}.parquet")
+    return bench.spark.read.parquet(str(folder))
 
 
 def ancestors(bench: Bench, taxonomy: Taxonomy) -> DataFrame:

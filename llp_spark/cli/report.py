@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from llp_spark.cli.options import NAMES
 from llp_spark.cli.session import get_session
-from llp_spark.cli.taxonomy import _label_options, _weights_option
+from llp_spark.cli.taxonomy import label_options, weights_option
 from llp_spark.cli.taxonomy_options import pop_taxonomy
 from llp_spark.errors import InputError
 
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
 @click.option("--data", metavar="SRC", help="Instead of --model, rows labelled in a taxonomy.")
 @click.option("--where", metavar="SQL", help="Use only the rows that meet this condition.")
 @click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of CSV files.")
-@_label_options
+@label_options
 @click.option(
     "--prediction-cols", type=NAMES, help="Columns to score. The page shows where the first one's loss falls."
 )
-@_weights_option
+@weights_option
 @click.option("--group-col", type=NAMES, help="Rows that share this column's value are related.")
 def command(model_path: str | None, output: str, overwrite: bool, **options: Any) -> None:
     """Write a page about a model, or about a taxonomy and predictions in it."""

@@ -9,6 +9,7 @@ import click
 
 from llp_spark.cli.options import NAMES, as_params, data_options, emit, json_option, option_group, output_options
 from llp_spark.cli.session import get_session
+from llp_spark.cli.taxonomy_fit import demo, fit
 from llp_spark.cli.taxonomy_options import pop_taxonomy, taxonomy_options
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _COSTS = click.Choice(["full", "figure-2", "held-out"])
 _ONE_FILE_ROWS = 2_000_000
 
-_label_options = option_group(
+label_options = option_group(
     click.option(
         "--label-col",
         type=NAMES,
@@ -28,17 +29,17 @@ _label_options = option_group(
     click.option("--count-col", metavar="COL", help="How many rows each row stands for, in data that are summed."),
     taxonomy_options,
 )
-_weights_option = click.option("--weights", metavar="SRC", help="Take the counts from what `taxonomy weights` wrote.")
+weights_option = click.option("--weights", metavar="SRC", help="Take the counts from what `taxonomy weights` wrote.")
 
 
-@click.group("taxonomy")
+@click.group("taxonomy", commands=[demo, fit])
 def command() -> None:
     """Calibrate a taxonomy to a corpus: weights, costs, risk, and classifiers that back off."""
 
 
 @command.command()
 @data_options
-@_label_options
+@label_options
 @output_options
 @json_option
 def weights(**options: Any) -> None:
@@ -59,8 +60,8 @@ def weights(**options: Any) -> None:
 @click.option("--data", metavar="SRC", help="The corpus. It can be left out if --weights is given.")
 @click.option("--where", metavar="SQL", help="Use only the rows that meet this condition.")
 @click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of CSV files.")
-@_label_options
-@_weights_option
+@label_options
+@weights_option
 @click.option("--cost", type=_COSTS, default="full", show_default=True, help="figure-2 is the paper's, as printed.")
 @output_options
 @json_option
@@ -81,7 +82,7 @@ def costs(**options: Any) -> None:
 
 @command.command()
 @data_options
-@_label_options
+@label_options
 @click.option(
     "--prediction-cols",
     type=NAMES,
@@ -89,7 +90,7 @@ def costs(**options: Any) -> None:
     show_default=True,
     help="The columns to score; each is compared with the first. Join one model's level columns with +.",
 )
-@_weights_option
+@weights_option
 @click.option("--group-col", type=NAMES, help="Rows that share this column's value are related.")
 @click.option("--cost", type=_COSTS, help="[default: full; with --weights, held-out]")
 @click.option(
@@ -105,15 +106,25 @@ def risk(**options: Any) -> None:
     job = _Job("risk", options)
     from llp_spark.ml.taxonomy_risk import risk_table
 
-    named = options["prediction_cols"]
-    frame = job.read([*named, *(level for name in named for level in name.split("+")), *(options["group_col"] or ())])
-    columns = {name.lower() for name in frame.columns}
-    predictions = [name if name.lower() in columns else name.split("+") for name in named]
+    frame = job.read(risk_text_cols(options))
+    predictions = prediction_columns(frame, options["prediction_cols"])
     settings = as_params({name: options[name] for name in ("count_col", "group_col", "cost", "estimator", "seed")})
     risks = job.taxonomy.risk(frame, options["label_col"], predictions, **settings)
     table = risk_table(risks)
     summary = {"rows": risks.label_rows.sum(), "scores": table.to_pylist()}
     job.finish(job.spark.createDataFrame(table), len(table), str(risks), summary)
+
+
+def risk_text_cols(options: dict[str, Any]) -> list[str]:
+    """The columns besides the label's that a CSV file must give as text."""
+    named = options["prediction_cols"]
+    return [*named, *(level for name in named for level in name.split("+")), *(options["group_col"] or ())]
+
+
+def prediction_columns(frame: DataFrame, named: Sequence[str]) -> list[str | list[str]]:
+    """`a+b` is one model's level columns, unless a column has that name."""
+    columns = {name.lower() for name in frame.columns}
+    return [name if name.lower() in columns else name.split("+") for name in named]
 
 
 class _Job:

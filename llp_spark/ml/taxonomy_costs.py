@@ -50,9 +50,10 @@ def cost_column(taxonomy: Hierarchy, columns: NodeColumns, kind: str) -> Column:
     costs = Costs(taxonomy.tree, taxonomy.weights.labelled, kind)
 
     def price(batch: pa.RecordBatch) -> pa.Array:
-        return pa.array(costs.between(*index(batch).T))
+        cells = index.cells(batch)
+        return pa.array(costs.between(cells.labels, cells.predictions[:, 0]))
 
-    return score_column(columns.frame, columns.hashes, price, T.DoubleType())
+    return score_column(columns.frame, columns.inputs, price, T.DoubleType())
 
 
 def cost_vector_column(taxonomy: Hierarchy, columns: NodeColumns, nodes: np.ndarray, kind: str) -> Column:
@@ -67,7 +68,7 @@ def cost_vector_column(taxonomy: Hierarchy, columns: NodeColumns, nodes: np.ndar
     costs = Costs(taxonomy.tree, taxonomy.weights.labelled, kind)
 
     def price(batch: pa.RecordBatch) -> pa.Array:
-        labels, rows = np.unique(index(batch)[:, 0], return_inverse=True)
+        labels, rows = np.unique(index.cells(batch).labels, return_inverse=True)
         return list_array(costs.matrix(labels, nodes)[rows], np.zeros(len(rows), bool))
 
-    return score_column(columns.frame, columns.hashes, price, T.ArrayType(T.DoubleType()))
+    return score_column(columns.frame, columns.inputs, price, T.ArrayType(T.DoubleType()))

@@ -11,15 +11,18 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
-from llp_spark.ml.columns import number_input
+from llp_spark.ml.columns import number_input, select_inputs
 from llp_spark.ml.taxonomy_labels import Names, as_names, label_text
 from llp_spark.tables.cells import encode
 from llp_spark.tables.names import column
 from llp_spark.taxonomy.hierarchy import AnyHierarchy, check_counts
 from llp_spark.taxonomy.node_index import NodeIndex
+from llp_spark.taxonomy.tree import Tree
 
 MAX_VALUES = 2_000_000  # the most labels and predictions that reach the driver
+LARGE_TREE = 10_000  # nodes
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,37 @@ class NodeColumns:
         self.group = F.xxhash64(*(column(frame, name)[0] for name in as_names(group_cols))) if group_cols else None
 
     @property
-    def hashes(self) -> dict[str, Column]:
-        """What crosses to Python in place of each column: numbers travel and are looked up faster than text."""
-        return {f"node{at}": F.xxhash64(*parts) for at, parts in enumerate(self._parts)}
+    def inputs(self) -> dict[str, Column]:
+        """What a `NodeIndex` reads. Hashes cross to Python, and are looked up, faster than text."""
+        hashes = {f"node{at}": self._hash(self.frame, names) for at, names in enumerate(self._names)}
+        return hashes if self.count is None else hashes | {"rows": self.count}
 
-    def labels(self) -> Distinct:
+    def suit_hashing(self, tree: Tree) -> bool:
+        """Whether to look rows up by hash: Spark's own aggregation slows down as its keys outgrow the cache."""
+        return len(tree) > LARGE_TREE and all(len(names) == 1 for names in self._names)
+
+    def labels(self, tree: Tree) -> Distinct:
         """The values of the one column."""
+        if self.suit_hashing(tree) and (known := self.among(tree)):
+            return known[0]
         if counted := self.together():
             return counted[0][0]
         raise self._too_many_values()
+
+    def among(self, tree: Tree) -> tuple[Distinct, np.ndarray] | None:
+        """Count the labels in one pass, with no shuffle of values. Also returns each node's hash.
+
+        None unless every value of every column is spelt as the tree spells it.
+        """
+        names, every = pa.array(tree.nodes, pa.string()), np.arange(len(tree))
+        nodes = self.frame.sparkSession.createDataFrame(pa.table({"node": names, "at": every}))
+        hashes = nodes.select(F.xxhash64("node"), "at").toArrow().sort_by("at").column(0).to_numpy()
+        counted = SparkReduce(select_inputs(self.frame, self.inputs))(NodeIndex(hashes, every, every).count)
+        if counted is None or counted[1]:
+            return None
+        rows = counted[0].dense()[:, 0]
+        seen = np.flatnonzero(rows)
+        return self._distinct(0, names.take(seen), rows[seen]), hashes
 
     def together(self) -> tuple[list[Distinct], np.ndarray, np.ndarray, np.ndarray | None] | None:
         """Count each combination of the columns, in one pass; None if there are too many.
@@ -88,7 +113,7 @@ class NodeColumns:
         every = [part for parts in sets for part in parts]
         counted = self._aliased().groupingSets(sets, *every).agg(self._rows(), which.alias("which"))  # type: ignore[arg-type]
         text = F.get(F.array(*self._texts(counted)), "which")
-        hashed = F.get(F.array(*(F.xxhash64(*parts) for parts in sets)), "which")
+        hashed = F.get(F.array(*(self._hash(counted, names) for names in self._aliases)), "which")
         limit = MAX_VALUES * len(sets)
         table = counted.select(text.alias("text"), hashed.alias("hash"), "rows", "which").limit(limit + 1).toArrow()
         if len(table) > limit:
@@ -109,6 +134,10 @@ class NodeColumns:
             named.update(zip(aliases, parts, strict=True))
         return self.frame.select(*(values.alias(name) for name, values in named.items() if values is not None))
 
+    def _hash(self, frame: DataFrame, names: list[str]) -> Column:
+        """Of the text; but levels are hashed as they are, which is quicker than joining them."""
+        return F.xxhash64(*(label_text(frame, name, self._separator) for name in names))
+
     def _rows(self) -> Column:
         return (F.count("*") if self.count is None else F.sum("count")).alias("rows")
 
@@ -122,21 +151,30 @@ class NodeColumns:
 
 
 def locate_columns(taxonomy: AnyHierarchy, columns: Sequence[Distinct]) -> tuple[AnyHierarchy, list[np.ndarray]]:
-    """The positions of the first column's values as true labels, and of the others' as predictions."""
+    """The positions of each column's values, the labels first. Only when all are known can labels move to leaves."""
     check_counts(columns[0].values, columns[0].rows)
     positions = []
     for distinct in columns:
         taxonomy, found = taxonomy.locate(distinct.values, distinct.rows, distinct.what, leaves=False)
         positions.append(found)
-    taxonomy, positions[0] = taxonomy.as_leaves(positions[0])
     return taxonomy, positions
 
 
 def index_columns(taxonomy: AnyHierarchy, columns: NodeColumns) -> tuple[AnyHierarchy, NodeIndex, np.ndarray]:
-    """Check every value in one pass. Returns the index for `columns.hashes`, and the rows of each label."""
-    distinct, hashes = columns.apart()
-    taxonomy, positions = locate_columns(taxonomy, distinct)
-    return taxonomy, NodeIndex(hashes, positions), np.bincount(positions[0], distinct[0].rows, len(taxonomy.tree))
+    """Check every value. Returns the index for `columns.inputs`, and the rows of each label."""
+    if columns.suit_hashing(taxonomy.tree) and (known := columns.among(taxonomy.tree)):
+        labels, hashes = known
+        positions = np.arange(len(hashes))
+        taxonomy, (found,) = locate_columns(taxonomy, [labels])
+    else:
+        distinct, each_hashes = columns.apart()
+        taxonomy, each_found = locate_columns(taxonomy, distinct)
+        labels, found = distinct[0], each_found[0]
+        hashes, positions = np.concatenate(each_hashes), np.concatenate(each_found)
+    taxonomy, moved = taxonomy.as_leaves(found)
+    leaves = np.arange(len(taxonomy.tree))
+    leaves[found] = moved
+    return taxonomy, NodeIndex(hashes, positions, leaves), np.bincount(moved, labels.rows, len(leaves))
 
 
 def _checked_count(count: Column) -> Column:

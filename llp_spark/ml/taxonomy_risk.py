@@ -1,6 +1,5 @@
 """The risk of prediction columns in a DataFrame."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
@@ -22,8 +21,6 @@ from llp_spark.taxonomy.weights import Weights
 # Merging independent groups at random leaves them independent, and bounds what the driver holds.
 _GROUP_BUCKETS = 2**16
 
-log = logging.getLogger("llp_spark")
-
 
 def risks_of(
     taxonomy: Hierarchy, columns: NodeColumns, names: Sequence[str], kind: str | None, estimator: str, seed: int
@@ -43,9 +40,10 @@ def risks_of(
         weights = grown.weights if stored else Weights(grown.tree, label_rows)
         return measure_risks(over_cells, names, label_rows, weights, kind, own_counts=not stored, groups=groups)
 
-    if counted := columns.together():
+    if (estimator != EXACT or not columns.suit_hashing(taxonomy.tree)) and (counted := columns.together()):
         distinct, codes, rows, groups = counted
         taxonomy, positions = locate_columns(taxonomy, distinct)
+        taxonomy, positions[0] = taxonomy.as_leaves(positions[0])
         nodes = np.column_stack([found[column] for found, column in zip(positions, codes.T, strict=True)])
         cells = Cells(nodes[:, 0], nodes[:, 1:], rows, groups)
         label_rows = np.bincount(cells.labels, rows, len(taxonomy.tree))
@@ -57,11 +55,8 @@ def risks_of(
             f'There are too many combinations of label and predictions for the estimator "{estimator}", which draws '
             f'them on the driver. Use "{EXACT}", fewer prediction columns, or a sample of the rows.'
         )
-    log.info("Too many combinations of label and predictions for the driver, so the executors price the rows")
     taxonomy, index, label_rows = index_columns(taxonomy, columns)
-    inputs = columns.hashes
-    if columns.count is not None:
-        inputs["rows"] = columns.count
+    inputs = columns.inputs
     if columns.group is not None:
         inputs["group"] = F.pmod(columns.group, F.lit(_GROUP_BUCKETS))
     reduce = SparkReduce(select_inputs(columns.frame, inputs))

@@ -1,34 +1,59 @@
 """From the hashes of a batch's labels and predictions to their nodes."""
 
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError
 from llp_spark.taxonomy.risk import Cells
+from llp_spark.taxonomy.sums import Sums
 
 
 class NodeIndex:
-    """For each of the columns `node0`, `node1`, …: the hashes that it holds, and their positions in the tree."""
+    """Reads the columns `node0` (the label), `node1`, … and, where a batch has them, `rows` and `group`.
 
-    def __init__(self, hashes: Sequence[np.ndarray], positions: Sequence[np.ndarray]) -> None:
-        orders = [np.argsort(column) for column in hashes]
-        self._hashes = [column[order] for column, order in zip(hashes, orders, strict=True)]
-        self._positions = [column[order].astype(np.int32) for column, order in zip(positions, orders, strict=True)]
+    hashes, positions: the 64-bit hash of each value, and its node. leaves: for each node, where it goes as a label.
+    """
 
-    def __call__(self, batch: pa.RecordBatch) -> np.ndarray:
-        """rows × columns."""
-        return np.column_stack([self._find(at, batch[f"node{at}"].to_numpy()) for at in range(len(self._hashes))])
+    def __init__(self, hashes: np.ndarray, positions: np.ndarray, leaves: np.ndarray) -> None:
+        ordered, first = np.unique(hashes.view(np.uint64), return_index=True)
+        self._hashes = np.append(ordered, np.uint64(2**64 - 1))  # where every search ends
+        self._positions = np.append(positions[first], -1).astype(np.int32)
+        self._leaves = leaves.astype(np.int32)
+        self._shift = np.uint64(62 - len(ordered).bit_length())
 
     def cells(self, batch: pa.RecordBatch) -> Cells:
-        """The batch's rows, with its columns `rows` and `group` where it has them."""
-        nodes, names = self(batch), batch.schema.names
-        rows = batch["rows"].to_numpy() if "rows" in names else np.ones(len(batch))
-        return Cells(nodes[:, 0], nodes[:, 1:], rows, batch["group"].to_numpy() if "group" in names else None)
-
-    def _find(self, at: int, hashes: np.ndarray) -> np.ndarray:
-        found = np.searchsorted(self._hashes[at][:-1], hashes)
-        if (self._hashes[at][found] != hashes).any():
+        nodes = self._nodes(batch)
+        if (nodes < 0).any():
             raise InputError("The data gained a node after they were checked. Store them first, then run this again.")
-        return self._positions[at][found].astype(np.intp)
+        groups = batch["group"].to_numpy() if "group" in batch.schema.names else None
+        return Cells(self._leaves[nodes[0]].astype(np.intp), nodes[1:].T, _rows(batch), groups)
+
+    def count(self, batch: pa.RecordBatch) -> tuple[Sums, int]:
+        """The rows of each label, and how many values of any column are not in the index."""
+        nodes = self._nodes(batch)
+        return Sums(len(self._leaves), nodes[0][:, None], _rows(batch)[:, None]), int((nodes < 0).sum())
+
+    def _nodes(self, batch: pa.RecordBatch) -> np.ndarray:
+        """columns × rows, with -1 for an unknown value."""
+        columns = [batch[name].to_numpy() for name in batch.schema.names if name.startswith("node")]
+        hashes = np.concatenate(columns).view(np.uint64)
+        found = self._starts[(hashes >> self._shift).view(np.intp)].astype(np.intp)
+        searching, wanted = np.flatnonzero(self._hashes[found] != hashes), np.ones(len(hashes), bool)
+        while len(searching):
+            here = self._hashes[found[searching]]
+            wanted[searching[here > hashes[searching]]] = False
+            searching = searching[here < hashes[searching]]
+            found[searching] += 1
+        return np.where(wanted, self._positions[found], np.intp(-1)).reshape(len(columns), -1)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        """The first hash with each prefix. Few prefixes have two, so this beats a binary search several times over."""
+        sizes = np.bincount((self._hashes >> self._shift).view(np.intp)).astype(np.int32)
+        return np.cumsum(sizes, dtype=np.int32) - sizes
+
+
+def _rows(batch: pa.RecordBatch) -> np.ndarray:
+    return batch["rows"].to_numpy() if "rows" in batch.schema.names else np.ones(len(batch))

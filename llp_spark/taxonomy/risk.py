@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from llp_spark.taxonomy.costs import FIGURE_2, Costs
+from llp_spark.taxonomy.sums import Sums
 from llp_spark.taxonomy.weights import Weights
 
 CONFIDENCE = 0.95
@@ -152,47 +153,19 @@ def margins(covariance: np.ndarray, units: float) -> tuple[np.ndarray, np.ndarra
     return scale * np.sqrt(np.maximum(variance, 0)), scale * np.sqrt(np.maximum(paired, 0))
 
 
-def _tally(costs: Costs, plain: np.ndarray, cells: Cells) -> tuple[_Sums, _Sums, np.ndarray, np.ndarray]:
+def _tally(costs: Costs, plain: np.ndarray, cells: Cells) -> tuple[Sums, Sums, np.ndarray, np.ndarray]:
     """Loss by label; how strongly each node's log count pulls on the loss; products of costs; matches by level."""
     tree, labels, nodes, rows = costs.tree, cells.labels[:, None], cells.predictions, cells.rows[:, None]
     common = tree.common_ancestors(labels, nodes)
     cost = costs.between(labels, nodes, common)
-    pull = _Sums(len(tree), common, rows * (1 if costs.kind == FIGURE_2 else 2))
+    pull = Sums(len(tree), common, rows * (1 if costs.kind == FIGURE_2 else 2))
     pull.put(nodes, -rows)
     matches = [plain[nodes] == plain[labels], tree.depths[plain[common]], tree.depths[plain[nodes]]]
     loss = rows * cost
-    return _Sums(len(tree), labels, loss), pull, cost.T @ loss, np.array([cells.rows @ each for each in matches])
+    return Sums(len(tree), labels, loss), pull, cost.T @ loss, np.array([cells.rows @ each for each in matches])
 
 
-def _group_sums(costs: Costs, shift: np.ndarray, size: int, cells: Cells) -> tuple[_Sums, _Sums]:
+def _group_sums(costs: Costs, shift: np.ndarray, size: int, cells: Cells) -> tuple[Sums, Sums]:
     groups, rows = np.asarray(cells.groups)[:, None], cells.rows[:, None]
     deviation = costs.between(cells.labels[:, None], cells.predictions) + shift[cells.labels]
-    return _Sums(size, groups, rows * deviation), _Sums(size, groups, rows)
-
-
-class _Sums:
-    """Sums by position, a column each. A block lists only its own terms, so its work does not grow with the tree."""
-
-    def __init__(self, size: int, positions: np.ndarray, values: np.ndarray) -> None:
-        self._size, self._width = size, max(positions.shape[1], values.shape[1])
-        self._terms: list[tuple[np.ndarray, np.ndarray]] = []
-        self._total: np.ndarray | None = None
-        self.put(positions, values)
-
-    def put(self, positions: np.ndarray, values: np.ndarray) -> None:
-        places, values = np.broadcast_arrays(positions * self._width + np.arange(self._width), values)
-        self._terms.append((places.ravel(), values.ravel()))
-
-    def __iadd__(self, other: _Sums) -> _Sums:
-        self._terms += other._terms
-        total = self.dense()
-        if other._total is not None:
-            total += other._total
-        return self
-
-    def dense(self) -> np.ndarray:
-        if self._total is None:
-            self._total = np.zeros((self._size, self._width))
-        while self._terms:
-            np.add.at(self._total.reshape(-1), *self._terms.pop())
-        return self._total
+    return Sums(size, groups, rows * deviation), Sums(size, groups, rows)

@@ -99,6 +99,18 @@ def test_the_executors_agree_with_the_driver(spark, monkeypatch):
     assert measure() == [pytest.approx(row) for row in on_driver]
 
 
+def test_a_large_trees_path_by_hashes_gives_the_same_results(spark, rows, monkeypatch):
+    inner = spark.createDataFrame([("A", "A", 2), ("a1", "A", 1), ("B", "b2", 0)], ["label", "guess", "n"])
+    monkeypatch.setattr(taxonomy_counts, "LARGE_TREE", 0)
+    assert EXAMPLE.risk(rows, ODD, "rows")["rows"].risk == pytest.approx(RISK)
+    # Two rows of "A (itself)" cost H(2) − H(1) each, and one of a1 costs H(2) − H(0).
+    assert EXAMPLE.risk(inner, "label", "guess", countCol="n")["guess"].risk == pytest.approx(2.5 / 3)
+    respelt = inner.withColumn("label", F.concat(F.lit("R > "), "guess")).where("n > 0")
+    assert EXAMPLE.calibrate(respelt).weights.labelled.tolist() == [0, 0, 0, 0, 0, 0, 0, 2]
+    with pytest.raises(InputError, match='"guess" is empty in 1 row'):
+        EXAMPLE.risk(inner.replace("b2", None), "label", "guess")
+
+
 @pytest.mark.parametrize(
     ("label", "prediction", "count", "message"),
     [

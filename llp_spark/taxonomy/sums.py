@@ -1,0 +1,33 @@
+"""Totals by node, which add up over blocks of rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+class Sums:
+    """Sums by position, a column each. A block lists only its own terms, so its work does not grow with the tree."""
+
+    def __init__(self, size: int, positions: np.ndarray, values: np.ndarray) -> None:
+        self._size, self._width = size, max(positions.shape[1], values.shape[1])
+        self._terms: list[tuple[np.ndarray, np.ndarray]] = []
+        self._total: np.ndarray | None = None
+        self.put(positions, values)
+
+    def put(self, positions: np.ndarray, values: np.ndarray) -> None:
+        places, values = np.broadcast_arrays(positions * self._width + np.arange(self._width), values)
+        self._terms.append((places.ravel(), values.ravel()))
+
+    def __iadd__(self, other: Sums) -> Sums:
+        self._terms += other._terms
+        total = self.dense()
+        if other._total is not None:
+            total += other._total
+        return self
+
+    def dense(self) -> np.ndarray:
+        if self._total is None:
+            self._total = np.zeros((self._size, self._width))
+        while self._terms:
+            np.add.at(self._total.reshape(-1), *self._terms.pop())
+        return self._total
