@@ -44,6 +44,15 @@ def score_column(
     return F.pandas_udf(score_frames, result)(F.struct(*named))  # type: ignore[call-overload]
 
 
+def row_by_row(frame: DataFrame, read: Column) -> DataFrame:
+    """The same rows, ready for a `score_column`. `read` is any column that it reads.
+
+    Spark 4.2 hands a scan's batches straight to a UDF, on a path that fails if the table has a vector column and
+    converts each row twice more if not. A filter that is always true keeps it off that path.
+    """
+    return frame.where(F.hash(read.isNull()) != 0)
+
+
 def _pandas_hints(returns_struct: bool) -> dict[str, Any]:
     """Spark reads a pandas UDF's kind from its annotations. Only Spark 4.0 needs pandas, so it is imported late."""
     import pandas as pd

@@ -14,13 +14,18 @@ from llp_spark.features.hashing import hash_cells, hash_strings, mix
 Kind = Literal["number", "string", "text", "vector"]
 Matrix = np.ndarray | sparse.csr_array
 
+PACKED_NUMBERS = "numbers"  # a list per row that stands for all the number columns
+
 _SLICE_BYTES = 6 * 2**20
 _SLICE_ROWS = 16_384
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A user's column. The i-th feature travels as column `x{i}`. A "string" may prove to be a category or text."""
+    """A user's column. A "string" may prove to be a category or text.
+
+    The i-th feature travels as column `x{i}`, unless it is a number and the batch has `PACKED_NUMBERS`.
+    """
 
     name: str
     kind: Kind
@@ -92,13 +97,16 @@ class Columns:
             hashes = mix(hashes + column.hashes())
         return hashes
 
-    def row_bytes(self) -> np.ndarray:
+    def row_bytes(self, least: int) -> np.ndarray:
+        """About what each row takes in memory, or `least` if that is more."""
+        if not self.strings and 8 * sum(matrix.shape[1] for matrix in (self.numbers, *self.vectors)) <= least:
+            return np.full(len(self), least)
         sizes = np.full(len(self), 8 * self.numbers.shape[1])
         for matrix in self.vectors:
             sizes += 8 * (np.diff(matrix.indptr) if sparse.issparse(matrix) else np.count_nonzero(matrix, axis=1))
         for column in self.strings:
             sizes += 4 * pc.binary_length(column.values).to_numpy()[column.codes]  # terms outweigh their text
-        return sizes
+        return np.maximum(sizes, least)
 
 
 @dataclass(frozen=True)
@@ -122,18 +130,15 @@ def read_columns(
     batch: pa.RecordBatch, features: Sequence[Feature], widths: Sequence[int] | None = None
 ) -> tuple[Columns, list[Fault]]:
     """Read a batch's features. Faulty values become zeros. Without `widths`, a vector's first row sets its length."""
-    arrays = [(feature, batch.column(f"x{position}")) for position, feature in enumerate(features)]
-    scalars = [(feature, array) for feature, array in arrays if feature.kind == "number"]
-    numbers = np.empty((batch.num_rows, len(scalars)), order="F")
-    for position, (_, array) in enumerate(scalars):
-        numbers[:, position] = array.to_numpy(zero_copy_only=False)
-
-    faults = []
+    scalars = [position for position, feature in enumerate(features) if feature.kind == "number"]
+    numbers, faults = _read_numbers(batch, scalars), []
     infinite = np.isinf(numbers)
     if infinite.any():
-        faults += [Fault(scalars[j][0].name, "infinite", infinite[:, j]) for j in np.flatnonzero(infinite.any(axis=0))]
-        numbers[infinite] = 0
+        places = np.flatnonzero(infinite.any(axis=0))
+        faults += [Fault(features[scalars[j]].name, "infinite", infinite[:, j]) for j in places]
+        numbers = np.where(infinite, 0, numbers)
 
+    arrays = [(feature, batch.column(f"x{at}")) for at, feature in enumerate(features) if feature.kind != "number"]
     vectors: list[Matrix] = []
     for feature, array in arrays:
         if feature.kind == "vector":
@@ -142,6 +147,16 @@ def read_columns(
             faults += [fault for fault in found if fault.rows.any()]
     strings = tuple(Strings.read(array) for feature, array in arrays if feature.kind in ("string", "text"))
     return Columns(numbers, strings, tuple(vectors)), faults
+
+
+def _read_numbers(batch: pa.RecordBatch, positions: Sequence[int]) -> np.ndarray:
+    if PACKED_NUMBERS in batch.schema.names:
+        cells = batch.column(PACKED_NUMBERS).flatten().to_numpy(zero_copy_only=False)
+        return cells.astype(np.float64, copy=False).reshape(batch.num_rows, len(positions))
+    numbers = np.empty((batch.num_rows, len(positions)), order="F")
+    for place, position in enumerate(positions):
+        numbers[:, place] = batch.column(f"x{position}").to_numpy(zero_copy_only=False)
+    return numbers
 
 
 def _read_vectors(name: str, array: pa.Array, width: int | None) -> tuple[Matrix, list[Fault]]:
@@ -162,7 +177,10 @@ def _read_vectors(name: str, array: pa.Array, width: int | None) -> tuple[Matrix
     if not (is_sparse.any() or null.any() or wrong_length.any() or unusable.any()):
         return values.reshape(len(array), width), faults
 
-    row_starts = np.concatenate([[0], np.cumsum(stored)])
+    row_starts = np.concatenate([[0], np.cumsum(stored)]).astype(np.int32)
+    if indices is not None and is_sparse.all() and not (wrong_length.any() or unusable.any()) and values.all():
+        return sparse.csr_array((values, indices.flatten().to_numpy(), row_starts), shape=(len(array), width)), faults
+
     columns = np.arange(len(values)) - np.repeat(row_starts[:-1], stored)
     if indices is not None:
         columns[np.repeat(is_sparse, stored)] = indices.flatten().to_numpy()
@@ -172,7 +190,7 @@ def _read_vectors(name: str, array: pa.Array, width: int | None) -> tuple[Matrix
     cells = (
         np.where(unusable, 0.0, values),
         np.where(unusable, 0, columns).astype(np.int32),
-        row_starts.astype(np.int32),
+        row_starts,
     )
     matrix = sparse.csr_array(cells, shape=(len(array), width))
     matrix.eliminate_zeros()
@@ -180,7 +198,7 @@ def _read_vectors(name: str, array: pa.Array, width: int | None) -> tuple[Matrix
 
 
 def _is_mostly_zero(matrix: Matrix) -> bool:
-    return isinstance(matrix, np.ndarray) and 3 * np.count_nonzero(matrix) < matrix.size
+    return isinstance(matrix, np.ndarray) and 3 * np.count_nonzero(matrix != 0) < matrix.size
 
 
 def _stack(matrices: Sequence[Matrix]) -> Matrix:
@@ -191,9 +209,8 @@ def _stack(matrices: Sequence[Matrix]) -> Matrix:
 
 def _hash_rows(matrix: Matrix) -> np.ndarray:
     if isinstance(matrix, np.ndarray):
-        step = max(2**16 // max(matrix.shape[1], 1), 1)  # stays in the processor's cache
-        columns = np.arange(matrix.shape[1])
-        parts = [hash_cells(matrix[start : start + step], columns).sum(axis=1) for start in range(0, len(matrix), step)]
-        return np.concatenate(parts)
+        step = max(2**15 // max(matrix.shape[1], 1), 1)  # stays in the processor's cache
+        columns, starts = np.arange(matrix.shape[1]), range(0, len(matrix), step)
+        return np.concatenate([np.einsum("ij->i", hash_cells(matrix[at : at + step], columns)) for at in starts])
     running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hash_cells(matrix.data, matrix.indices))])
     return np.diff(running[matrix.indptr])

@@ -56,14 +56,16 @@ class Design:
         dense = parameters[: self.dense_width]
         if self.raw:
             dense = self.basis.matrix @ dense
-        scores = np.add(self.dense @ dense.astype(np.float32), parameters[-1], order="F")
+        dense = dense.astype(np.float32)
+        products = self.dense @ dense if dense.shape[1] < 4 else (dense.T @ self.dense.T).T
+        scores = np.add(products, parameters[-1], order="F")
         if self.sparse is not None:
             scores += self.sparse @ parameters[self.dense_width : -1].astype(np.float32, copy=False)
         return scores
 
     def transposed_dot(self, weights: np.ndarray) -> np.ndarray:
         """Width × outputs: each feature summed over the rows, under each column of `weights`."""
-        totals, weights = weights.sum(axis=0), weights.astype(np.float32)
+        totals, weights = _column_sums(weights), weights.astype(np.float32, copy=False)
         dense = (weights.T @ self.dense).T
         if self.raw:
             dense = self.basis.matrix.T @ dense
@@ -71,15 +73,19 @@ class Design:
 
     def diagonal(self, curvatures: np.ndarray) -> np.ndarray:
         """Width × outputs: the squared features summed under `curvatures`, with dense ones at their variance."""
-        totals = curvatures.sum(axis=0)
-        wide = None if self.sparse is None else self._squares.T @ curvatures.astype(np.float32)
+        totals = _column_sums(curvatures)
+        wide = None if self.sparse is None else self._squares.T @ curvatures.astype(np.float32, copy=False)
         return self._join(np.outer(self.basis.variances, totals), wide, totals)
 
     @cached_property
     def _squares(self) -> csr_array:
         assert self.sparse is not None
-        return self.sparse.power(2)
+        return csr_array((np.square(self.sparse.data), self.sparse.indices, self.sparse.indptr), self.sparse.shape)
 
     @staticmethod
     def _join(dense: np.ndarray, wide: np.ndarray | None, totals: np.ndarray) -> np.ndarray:
         return np.vstack([dense, totals] if wide is None else [dense, wide, totals], dtype=np.float64)
+
+
+def _column_sums(values: np.ndarray) -> np.ndarray:
+    return np.einsum("ij->j", values, dtype=np.float64)  # `sum` is slow across a few row-major columns

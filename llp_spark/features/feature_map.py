@@ -30,7 +30,9 @@ class FeatureMap:
     def blocks(self, columns: Columns) -> Iterator[tuple[slice, Design]]:
         """The rows' features, a few MB at a time."""
         dense, wide = self.encoder.encode(columns)
-        step = max(_BLOCK_CELLS // max(len(self.basis.matrix), 1), 1)
+        # Each block pays for sums as wide as the model, so beside a wide sparse part blocks are larger.
+        cells = _BLOCK_CELLS * (8 if self.encoder.sparse_width > 2**15 else 1)
+        step = max(cells // max(len(self.basis.matrix), 1), 1)
         for start in range(0, len(dense), step):
             rows = slice(start, start + step)
             features = self.basis.centred(self.kernel(dense[rows]))

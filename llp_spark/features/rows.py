@@ -68,9 +68,7 @@ class Fingerprint:
         matrices = [rows.weights[:, None], rows.columns.numbers]
         with np.errstate(all="ignore"):
             matrices += [(matrix @ np.linspace(1, 2, matrix.shape[1]))[:, None] for matrix in rows.columns.vectors]
-            matrices = [np.nan_to_num(matrix) if np.isnan(matrix).any() else matrix for matrix in matrices]
-            sums = np.concatenate([tags @ matrix for matrix in matrices])
-            squares = np.concatenate([np.einsum("ij,ij->j", matrix, matrix) for matrix in matrices])
+            sums, squares = map(np.concatenate, zip(*(_moments(matrix, tags) for matrix in matrices), strict=True))
         return Fingerprint(len(rows), int(hashes.sum()), sums, squares)
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
@@ -81,3 +79,10 @@ class Fingerprint:
         with np.errstate(all="ignore"):
             moved = np.abs(self.sums - other.sums) > 1e-10 * np.sqrt(self.rows * self.squares)
         return self.rows == other.rows and self.string_hashes == other.string_hashes and not moved.any()
+
+
+def _moments(matrix: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    squares = np.einsum("ij,ij->j", matrix, matrix)
+    if np.isnan(squares).any():
+        return _moments(np.nan_to_num(matrix), tags)
+    return tags @ matrix, squares

@@ -45,12 +45,13 @@ class Sample:
     pieces: list[Piece]
     row_cut: np.uint64 = NO_CUT
     bag_cut: np.uint64 = NO_CUT
+    _compacted: bool = False
     _full_bags: np.ndarray = field(default_factory=lambda: np.array([NO_CUT]))
     _last_hash_of_full_bag: np.ndarray = field(default_factory=lambda: np.array([NO_CUT]))
 
     @staticmethod
     def of(rows: Rows, budget: int, seed: int) -> "Sample":
-        costs = np.maximum(rows.columns.row_bytes(), _UNIT_BYTES) / _UNIT_BYTES
+        costs = rows.columns.row_bytes(_UNIT_BYTES) / _UNIT_BYTES
         piece = Piece(rows, rows.hashes(seed), mix(rows.bags.hashes(), seed), costs, np.ones(len(rows), np.int64))
         return Sample(budget, [piece])
 
@@ -86,9 +87,17 @@ class Sample:
 
         self.row_cut = min(self.row_cut, _cut(hashes, costs, share * self.budget))
         keep = np.flatnonzero((hashes < self.row_cut) | self._top_up(hashes, bag_hashes, costs))
-        rows = Rows.concatenate([piece.rows for piece in self.pieces]).take(first[keep])
+        rows = self._gather(first[keep])
         self.pieces = [Piece(rows, hashes[keep], bag_hashes[keep], costs[keep], copies[keep])]
+        self._compacted = True
         return self.pieces[0]
+
+    def _gather(self, wanted: np.ndarray) -> Rows:
+        """Those of the pieces' rows, copied as seldom as may be."""
+        if len(self.pieces) > 1:
+            return Rows.concatenate([piece.rows for piece in self.pieces]).take(wanted)
+        rows = self.pieces[0].rows
+        return rows if self._compacted and len(wanted) == len(rows) else rows.take(wanted)
 
     def _top_up(self, hashes: np.ndarray, bag_hashes: np.ndarray, costs: np.ndarray) -> np.ndarray:
         order = np.argsort(bag_hashes, kind="stable")

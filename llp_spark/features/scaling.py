@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _HEAVY_KURTOSIS = 10
-_LIMIT = 1e4  # keeps squared distances finite in float32
+LIMIT = 1e4  # keeps squared distances finite in float32
 
 
 @dataclass(frozen=True)
@@ -29,18 +29,23 @@ class Scaler:
 
     def write(self, values: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` (rows × width, float32). Centring happens in float64, so large offsets lose nothing."""
+        step = max(2**15 // max(values.shape[1], 1), 1) if values.flags.c_contiguous else len(values) + 1
+        for start in range(0, len(values), step):  # a piece stays in the processor's cache
+            self._write(values[start : start + step], out[start : start + step])
+
+    def _write(self, values: np.ndarray, out: np.ndarray) -> None:
         scaled = out[:, : len(self.centre)]
         with np.errstate(over="ignore"):
             centred = values - self.centre
             if len(self.heavy):
                 squashed = np.arcsinh((values[:, self.heavy] - self.heavy_centre) / self.heavy_scale)
                 centred[:, self.heavy] = squashed - self.centre[self.heavy]
-            np.multiply(centred, 1 / self.scale, out=scaled, casting="same_kind")
-        missing = np.isnan(scaled)
-        out[:, len(self.centre) :] = missing[:, self.often_missing]
-        if missing.any():
-            scaled[missing] = 0
-        np.clip(scaled, -_LIMIT, _LIMIT, out=scaled)
+            centred *= 1 / self.scale
+            scaled[...] = centred
+        out[:, len(self.centre) :] = np.isnan(scaled[:, self.often_missing])
+        if not -LIMIT <= scaled.min(initial=0) <= scaled.max(initial=0) <= LIMIT:
+            scaled[np.isnan(scaled)] = 0
+            np.clip(scaled, -LIMIT, LIMIT, out=scaled)
 
 
 def fit_scaler(values: np.ndarray, weights: np.ndarray) -> Scaler:
@@ -84,6 +89,12 @@ def _moments(column: np.ndarray, shares: np.ndarray) -> tuple[float, float, floa
 def _bulk(column: np.ndarray) -> tuple[float, float]:
     """The middle of the values and their typical distance from it. Both are averages, so neither is a row's value."""
     middle = _middle_mean(column)
+    if (
+        column.min() >= 0
+        and middle > 0
+        and (small := _middle_mean(column[(column > 0) & (column <= middle)])) < middle / 3
+    ):
+        return 0.0, small / 4  # amounts that span orders of magnitude get nearly their logarithm
     distances = np.abs(column - np.median(column))
     return middle, max(2 * _middle_mean(distances[distances > 0]), 1e-150) if distances.any() else 1.0
 

@@ -163,7 +163,9 @@ def _least_by(keys: Strings, values: np.ndarray) -> np.ndarray:
 
 def _tally(columns: np.ndarray, amounts: np.ndarray, width: int) -> sparse.csr_array:
     if 50 * len(columns) > width:
-        return sparse.csr_array(np.bincount(columns, amounts, minlength=width)[None, :])
+        sums = np.bincount(columns, amounts, minlength=width)
+        filled = np.flatnonzero(sums != 0).astype(np.int32)
+        return sparse.csr_array((sums[filled], filled, np.array([0, len(filled)], np.int32)), shape=(1, width))
     return sparse.csr_array((amounts.astype(np.float64), (np.zeros_like(columns), columns)), shape=(1, width))
 
 
@@ -176,7 +178,8 @@ def _tally_cells(matrix: Matrix) -> sparse.csr_array:
     with np.errstate(over="ignore"):
         if isinstance(matrix, np.ndarray):
             matrix = np.nan_to_num(matrix) if np.isnan(matrix).any() else matrix
-            return sparse.csr_array(np.stack([np.count_nonzero(matrix, axis=0), np.einsum("ij,ij->j", matrix, matrix)]))
-        values = np.nan_to_num(matrix.data)
+            filled = np.einsum("ij->j", matrix != 0, dtype=np.int32)
+            return sparse.csr_array(np.stack([filled, np.einsum("ij,ij->j", matrix, matrix)]))
+        values = np.nan_to_num(matrix.data) if np.isnan(matrix.data).any() else matrix.data
         tallies = [_tally(matrix.indices, amounts, matrix.shape[1]) for amounts in (1.0 * (values != 0), values**2)]
     return sparse.vstack(tallies, format="csr")

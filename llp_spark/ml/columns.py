@@ -8,12 +8,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.columns import Feature, Kind
+from llp_spark.features.columns import PACKED_NUMBERS, Feature, Kind
 from llp_spark.tables.names import column
 
 _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
 _STRINGS = (T.StringType, T.CharType, T.VarcharType)
 _TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
+_PACKED_FROM = 8  # Spark spends more per Arrow column and row than per element of an array
 _DESCRIPTIONS = {"number": "numbers", "string": "strings", "text": "strings", "vector": "vectors"}
 
 
@@ -31,8 +32,12 @@ def describe_features(frame: DataFrame, names: Sequence[str], text: Sequence[str
 
 
 def feature_inputs(frame: DataFrame, features: Sequence[Feature]) -> dict[str, Column]:
-    """The features under the names `x0`, `x1`, …, in the types that `read_columns` expects."""
-    return {f"x{position}": _plain(frame, feature) for position, feature in enumerate(features)}
+    """The features under the names and in the types that `read_columns` expects."""
+    inputs = {f"x{position}": _plain(frame, feature) for position, feature in enumerate(features)}
+    numbers = [name for name, feature in zip(inputs, features, strict=True) if feature.kind == "number"]
+    if len(numbers) >= _PACKED_FROM:
+        inputs[PACKED_NUMBERS] = F.array(*map(inputs.pop, numbers))
+    return inputs
 
 
 def number_input(frame: DataFrame, name: str, role: str) -> Column:
@@ -79,7 +84,9 @@ def _plain(frame: DataFrame, feature: Feature) -> Column:
             f"is {data_type.simpleString()}. Cast it to the type it had."
         )
     if isinstance(data_type, VectorUDT):
-        return F.unwrap_udt(values)
+        # A dense vector's indices are null, and Spark writes a run of null lists to Arrow in quadratic time.
+        parts = F.unwrap_udt(values)
+        return parts.withField("indices", F.coalesce(parts["indices"], F.array().cast("array<int>")))
     if feature.kind == "vector":
         is_float = isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, T.FloatType)
         return values if is_float else values.cast("array<double>")
@@ -90,5 +97,5 @@ def _plain(frame: DataFrame, feature: Feature) -> Column:
     if isinstance(data_type, _TIMES):
         epoch = F.lit("1970-01-01").cast("timestamp_ntz")
         return F.timestamp_diff("SECOND", epoch, values.cast("timestamp_ntz")) / 86_400.0
-    # Narrow types cross to Python as they are; all others as doubles.
-    return values if isinstance(data_type, T.DoubleType | T.FloatType | T.IntegerType) else values.cast("double")
+    # Floats cross to Python as they are. Whole numbers would not: beside floats in an array they lose digits.
+    return values if isinstance(data_type, T.DoubleType | T.FloatType) else values.cast("double")

@@ -10,6 +10,7 @@ from pyspark.ml.param import TypeConverters
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from llp_spark.engine.scoring import row_by_row
 from llp_spark.ml.columns import check_outputs_are_new
 from llp_spark.ml.params import OutputParams, param
 from llp_spark.ml.persistence import Saved
@@ -83,7 +84,8 @@ class ScoringModel(Saved, Model, OutputParams):
     def _with_columns(self, frame: DataFrame, outputs: Sequence[tuple[str, Column]]) -> DataFrame:
         named = {self["outputPrefix"] + name: values for name, values in outputs}
         check_outputs_are_new(frame, list(named))
-        return frame.select("*", *(values.alias(name) for name, values in named.items()))
+        rows = row_by_row(frame, column(frame, self.features[0].name)[0])
+        return rows.select("*", *(values.alias(name) for name, values in named.items()))
 
 
 def _without_point(labels: Column) -> Column:

@@ -9,6 +9,7 @@ With class means C, target shares p and mean operator μ_y = p(y) C_y, it minimi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from llp_spark.solver.objective import Evaluation, softmax
 
 BagSums = tuple[np.ndarray, np.ndarray]
 
+_CACHED_CELLS = 2**16
+_MANY_OUTPUTS = 16  # from here on, points gain nothing from sharing a product
+
 
 def plain_labels(classes: int) -> np.ndarray:
     """The label basis of the identity kernel. Two classes need only their difference, which halves the work."""
@@ -27,7 +31,11 @@ def plain_labels(classes: int) -> np.ndarray:
 
 def class_scores(scores: np.ndarray, label_basis: np.ndarray) -> np.ndarray:
     """Rows × classes from rows × outputs, kept column-major."""
-    return (label_basis @ scores.T).T
+    return np.array(scores, np.float64, order="F") if _is_identity(label_basis) else (label_basis @ scores.T).T
+
+
+def _is_identity(basis: np.ndarray) -> bool:
+    return basis.shape[0] == basis.shape[1] == np.count_nonzero(basis) and bool((basis.diagonal() == 1).all())
 
 
 def prior_parameters(width: int, shares: np.ndarray, label_basis: np.ndarray) -> np.ndarray:
@@ -59,10 +67,14 @@ class MeanMap(Loss):
     def __post_init__(self) -> None:
         self.scale = min(1.0, max(2 * entropy(self.target_shares), 0.01))
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"in_target": self.in_target.astype(bool)}  # an eighth of the size, for every task
+
     def statistics(self, block: Block, weights: np.ndarray) -> BagSums:
         """Step 1, sum the bags: PᵀWP and (PᵀWM)ᵀ."""
-        shares = self.mixing.shares[block.bags] * weights[:, None]
-        return self.mixing.gram(block.bags, weights), block.design.transposed_dot(shares)
+        shares = self.mixing.shares.take(block.bags, axis=0)
+        weighted = shares * weights[:, None]
+        return weighted.T @ shares, block.design.transposed_dot(weighted)
 
     def linear_term(self, statistics: BagSums) -> np.ndarray:
         """Step 2, solve the mixing system: the mean operator."""
@@ -72,17 +84,25 @@ class MeanMap(Loss):
 
     def sums(self, block: Block, weights: np.ndarray, points: Sequence[np.ndarray]) -> list[Evaluation]:
         """Step 3, the log-normaliser over the target: the only part of the objective that is not linear."""
-        weights, basis = weights * self.in_target[block.bags], self.label_basis
-        values, slopes, curvatures = [], [], []
-        for scores in np.hsplit(block.design.dot(np.hstack(points)), len(points)):
-            probabilities, normalisers = softmax(class_scores(scores, basis))
-            mean = basis.T @ probabilities.T
-            values.append(float(weights @ normalisers))
-            slopes.append(mean * weights)
-            curvatures.append(np.maximum(np.square(basis).T @ probabilities.T - np.square(mean), 0) * weights)
-        gradients = np.hsplit(block.design.transposed_dot(np.vstack(slopes).T), len(points))
-        diagonals = np.hsplit(block.design.diagonal(np.vstack(curvatures).T), len(points))
-        return [Evaluation(*parts, float(weights.sum())) for parts in zip(values, gradients, diagonals, strict=True)]
+        outputs = self.label_basis.shape[1]
+        if len(points) > 1 and outputs >= _MANY_OUTPUTS:
+            return [self.sums(block, weights, [point])[0] for point in points]
+        weights, scores = weights * self.in_target[block.bags], block.design.dot(np.hstack(points))
+        values, slopes = np.zeros(len(points)), np.empty(scores.shape, np.float32, order="F")
+        curvatures = np.empty_like(slopes[:, :outputs])
+        step = max(_CACHED_CELLS // len(self.label_basis), 256)
+        for number, start in product(range(len(points)), range(0, len(weights), step)):
+            rows, own = slice(start, start + step), slice(number * outputs, (number + 1) * outputs)
+            normalisers, means, variances = _normalise(scores[rows, own], self.label_basis)
+            values[number] += weights[rows] @ normalisers
+            np.multiply(means, weights[rows, None], out=slopes[rows, own], casting="same_kind")
+            if not number:  # the diagonal only preconditions, so nearby points can share it
+                np.multiply(variances, weights[rows, None], out=curvatures[rows], casting="same_kind")
+        gradients, diagonal = block.design.transposed_dot(slopes), block.design.diagonal(curvatures)
+        return [
+            Evaluation(float(value), gradient, diagonal, float(weights.sum()))
+            for value, gradient in zip(values, np.hsplit(gradients, len(points)), strict=True)
+        ]
 
     def start(self, width: int) -> np.ndarray:
         return prior_parameters(width, self.target_shares, self.label_basis)
@@ -103,6 +123,16 @@ class MeanMap(Loss):
     def deviation(self, block: Block, point: np.ndarray) -> float:
         losses = self.row_losses(class_scores(block.design.dot(point), self.label_basis), block.bags, block.weights)
         return float(np.sqrt(np.average(np.square(within_bags(losses, block.bags, block.weights)), 0, block.weights)))
+
+
+def _normalise(scores: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's log-normaliser, and its first and second derivative by each output."""
+    if _is_identity(basis):
+        means, normalisers = softmax(scores)
+        return normalisers, means, means * (1 - means)
+    probabilities, normalisers = softmax(class_scores(scores, basis))
+    means = (basis.T @ probabilities.T).T
+    return normalisers, means, np.maximum((np.square(basis).T @ probabilities.T).T - np.square(means), 0)
 
 
 def within_bags(values: np.ndarray, bags: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -21,6 +21,10 @@ class Mixing:
     shares: np.ndarray
     adjustment: np.ndarray
 
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        """Every task carries the shares, so millions of them travel in float32."""
+        return vars(self) | ({"shares": self.shares.astype(np.float32)} if self.shares.size > 2**20 else {})
+
     def gram(self, bags: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """PᵀWP over rows that lie in `bags`."""
         shares = self.shares[bags]
@@ -43,11 +47,12 @@ def check_classes_differ(totals: Totals, shares: np.ndarray, related: np.ndarray
     if not known.any():
         raise InputError("No bag with rows has known proportions. Check the proportions and their bag keys.")
     absent = ~shares.any(axis=0)
-    if absent.any():
+    if np.count_nonzero(~absent) < 2:
         raise InputError(
             f"No bag with rows has any share of class {quote_some(classes[absent])}, so nothing can be learned about "
-            "it. Remove it from the proportions, or add a bag that holds it."
+            "it. Add a bag that holds it."
         )
+    classes, shares = classes[~absent], shares[:, ~absent]
     weighted = shares * np.sqrt(totals.rows)[:, None]
     weighted /= np.maximum(np.linalg.norm(weighted, axis=0), 1e-300)
     contrasts, directions = np.linalg.eigh(weighted.T @ weighted)
@@ -55,7 +60,7 @@ def check_classes_differ(totals: Totals, shares: np.ndarray, related: np.ndarray
     if not unseen.any() or (related is not None and np.count_nonzero(~unseen) > 1):
         return
     confused = quote_some(classes[np.abs(directions[:, unseen]).max(axis=1) > 1e-3])
-    bags = np.count_nonzero(known)
+    bags = int(np.count_nonzero(known))
     if bags < len(classes):
         remedy = ", merge classes, or say how the classes are related with --taxonomy" if bags > 1 else ""
         raise InputError(

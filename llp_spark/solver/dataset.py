@@ -16,10 +16,12 @@ from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.hashing import hash_strings, mix
 from llp_spark.features.rows import Fingerprint, Rows
 from llp_spark.features.survey import Problems, Survey, survey_batch
-from llp_spark.solver.reducing import Reduce, Result, add_up
+from llp_spark.solver.reducing import Joined, Reduce, Result, add_up
 
 FOLDS = 5
 SAMPLE_ROWS = 40_000
+_FEW_OUTPUTS = 16
+_WIDE = 2**15
 
 log = logging.getLogger("llp_spark")
 
@@ -129,10 +131,17 @@ class Dataset:
         purpose: str,
         folds: bool = False,
         by_bag: bool = False,
+        outputs: int | None = None,
     ) -> Result:
-        """One pass: the sum of `step` over the blocks of all rows. `step` is pickled, so it must hold little."""
+        """One pass: the sum of `step` over the blocks of all rows. `step` is pickled, so it must hold little.
+
+        outputs: how many scores `step` computes for a row. If they are few, blocks can be larger.
+        """
         self._announce(purpose)
-        reader = partial(_read_blocks, feature_map, self.bags.hashes, self.seed if folds else None, step)
+        reader: Callable = partial(_read_blocks, feature_map, self.bags.hashes, self.seed if folds else None, step)
+        has_strings = bool(feature_map.encoder.strings)  # reading text takes many times its size
+        if outputs is not None and outputs <= _FEW_OUTPUTS and feature_map.width > _WIDE and not has_strings:
+            reader = Joined(reader)
         fingerprint, total = self._reduce(reader, None, by_bag) or (None, None)
         if fingerprint is None or total is None or not self.survey.fingerprint.matches(fingerprint):
             raise InputError(
@@ -161,11 +170,14 @@ def _sorted_bags(survey: Survey) -> Bags:
 
 def _positions(bag_hashes: np.ndarray, keys: Strings) -> np.ndarray:
     # An unknown key lands on a neighbour; the fingerprint then refuses the whole pass.
-    return np.minimum(np.searchsorted(bag_hashes, hash_strings(keys.values)), len(bag_hashes) - 1)[keys.codes]
+    hashes = hash_strings(keys.values)
+    order, found = np.argsort(hashes), np.empty(len(hashes), np.intp)
+    found[order] = np.searchsorted(bag_hashes, hashes[order])  # in order, the searches share their cache lines
+    return np.minimum(found, len(bag_hashes) - 1)[keys.codes]
 
 
 def _fold_of(hashes: np.ndarray) -> np.ndarray:
-    return np.eye(FOLDS)[(hashes % np.uint64(FOLDS)).astype(np.intp)]
+    return np.eye(FOLDS).take((hashes % np.uint64(FOLDS)).astype(np.intp), axis=0)
 
 
 def _read_blocks(

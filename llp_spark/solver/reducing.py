@@ -1,13 +1,17 @@
 """How algorithms see big data: a function of one batch of rows, whose results add up."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 
 from llp_spark.features.columns import slices
 
 Result = TypeVar("Result")
+
+_JOINED_BYTES = 12 * 2**20
+_JOINED_ROWS = 50_000
 
 
 class Reduce(Protocol):
@@ -23,6 +27,16 @@ class Reduce(Protocol):
         pack: Callable[[Result, int], Result] | None = None,
         by_bag: bool = False,
     ) -> Result | None: ...
+
+
+@dataclass(frozen=True)
+class Joined(Generic[Result]):
+    """A step whose result is so large that it pays to give it several batches at once."""
+
+    step: Callable[[pa.RecordBatch], Result]
+
+    def __call__(self, batch: pa.RecordBatch) -> Result:
+        return self.step(batch)
 
 
 def add(left: Any, right: Any) -> Any:
@@ -43,7 +57,19 @@ def add_up(results: Iterable[Any]) -> Any:
 
 
 def reduce_batches(batches: Iterable[pa.RecordBatch], step: Callable[[pa.RecordBatch], Result]) -> Result | None:
-    return add_up(step(piece) for batch in batches for piece in slices(batch))
+    pieces = (piece for batch in batches for piece in slices(batch))
+    return add_up(map(step, _join(pieces) if isinstance(step, Joined) else pieces))
+
+
+def _join(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    waiting: list[pa.RecordBatch] = []
+    for piece in pieces:
+        waiting.append(piece)
+        if sum(part.nbytes for part in waiting) > _JOINED_BYTES or sum(map(len, waiting)) > _JOINED_ROWS:
+            yield pa.concat_batches(waiting)
+            waiting = []
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def in_memory(table: pa.Table) -> Reduce:
