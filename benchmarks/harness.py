@@ -5,10 +5,12 @@ A benchmark module offers `run(bench) -> Iterator[Race]` and ends with `harness.
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +20,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from llp_spark.cli.session import local_session
+from llp_spark.ml.columns import describe_features, feature_inputs, select_inputs
 
 OURS = "llp-spark"
 
@@ -98,20 +101,37 @@ def arrow_pass(frame: DataFrame) -> None:
     frame.mapInArrow(ignore, "nothing long").collect()
 
 
+def as_we_send(frame: DataFrame, names: Sequence[str]) -> DataFrame:
+    """The features and `bag` in the layout in which they cross to Python, which is the fastest that we found."""
+    inputs = feature_inputs(frame, describe_features(frame, names))
+    return select_inputs(frame, inputs | {"bag": frame["bag"].cast("string")})
+
+
 def options(description: str | None = None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size (default 1)")
     parser.add_argument("--rounds", type=int, default=3, help="timed rounds per contender (default 3)")
+    parser.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE", help="a Spark setting")
     return parser
 
 
 @contextmanager
 def open_bench(arguments: argparse.Namespace, settings: Mapping[str, str] | None = None) -> Iterator[Bench]:
+    settings = {**(settings or {}), **dict(setting.split("=", 1) for setting in arguments.conf)}
     with tempfile.TemporaryDirectory(prefix="llp-spark-bench-") as folder, local_session(settings) as spark:
         yield Bench(spark, Path(folder), arguments.scale, arguments.rounds)
 
 
-def main(run: Callable[[Bench], Iterator[Race]]) -> None:
-    with open_bench(options().parse_args()) as bench:
+def in_new_process(job: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
+
+
+def report(run: Callable[[Bench], Iterator[Race]], arguments: argparse.Namespace) -> None:
+    with open_bench(arguments) as bench:
         for race in run(bench):
             print(race, flush=True)
+
+
+def main(run: Callable[[Bench], Iterator[Race]]) -> None:
+    report(run, options().parse_args())

@@ -1,0 +1,36 @@
+"""Every speed comparison: `python -m benchmarks.speed [NAME …]`. The figures are in docs/speed.md."""
+
+from importlib import import_module
+
+from benchmarks import harness
+
+# Imported only when asked for, because some peers are packages of their own.
+PARTS = {
+    "gaussian-fit": "speed_fit.gaussian",
+    "gaussian-fit-alone": "speed_fit.gaussian_alone",
+    "dense-fit": "speed_fit.linear_dense",
+    "sparse-fit": "speed_fit.linear_sparse",
+    "kernel-means": "kernel_means.run",
+    "gaussian-scoring": "speed_score.gaussian",
+    "linear-scoring": "speed_score.linear",
+    "kernel-pass": "speed_score.kernel_pass",
+    "small-inputs": "speed_score.small_inputs",
+    "taxonomy": "taxonomy_speed.run",
+    "taxonomy-learner": "taxonomy_learner.run",
+}
+
+
+def main() -> None:
+    parser = harness.options(__doc__)
+    parser.add_argument("parts", nargs="*", metavar="NAME", help=f"any of {', '.join(PARTS)} (default: all)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    for name in arguments.parts or PARTS:
+        module, function = PARTS[name].split(".")
+        # A new Spark each time, so that no part inherits another's heap or compiled code.
+        harness.in_new_process(harness.report, getattr(import_module(f"benchmarks.{module}"), function), arguments)
+
+
+if __name__ == "__main__":
+    main()

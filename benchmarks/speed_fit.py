@@ -1,0 +1,148 @@
+"""Fitting, beside MLlib's logistic regression on soft labels: each row once per class, weighted by its bag's share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from benchmarks import harness, speed_data
+from benchmarks.harness import OURS, Bench, Race
+from benchmarks.speed_data import Shape
+from llp_spark import LabelProportionClassifier, LabelProportionModel
+from llp_spark.engine.scoring import list_array
+from llp_spark.features.columns import Columns
+from llp_spark.solver.learner import TOLERANCE
+
+PEER = "MLlib on soft labels"
+FLOOR = "floor: one Arrow pass that does nothing"
+_PENALTY = 1e-4
+ONE_PENALTY = {"method": "mean-map", "bandwidth": 1.0, "regParam": _PENALTY}
+_CACHED_ROWS = 200_000  # at 10 KB a row, what a 4 GB heap can cache
+_TEST_ROWS = 100_000
+
+
+@dataclass
+class SoftLabels:
+    """The peer. It is told, free of charge, after how many iterations it is as near its optimum as we must be."""
+
+    rows: DataFrame
+    totals: pa.Table
+    featurise: Callable[[DataFrame], DataFrame] | None = None
+    iterations: int = 100
+
+    def fit(self) -> LogisticRegressionModel:
+        rows = self.rows if self.featurise is None else self.featurise(self.rows).cache()
+        counts = self.totals.to_pandas()
+        counts["share"] = counts["count"] / counts.groupby("bag")["count"].transform("sum")
+        shares = rows.sparkSession.createDataFrame(counts[["bag", "label", "share"]])
+        soft = self._as_vectors(rows).drop("label").join(F.broadcast(shares), "bag")
+        # Standardising speeds MLlib's convergence, but would penalise kernel features in another way than we do.
+        learner = LogisticRegression(
+            weightCol="share", regParam=_PENALTY, maxIter=self.iterations, standardization=self.featurise is None
+        )
+        model = learner.fit(soft)
+        rows.unpersist(blocking=True)
+        return model
+
+    def tune(self) -> None:
+        history = np.array(self.fit().summary.objectiveHistory)
+        self.iterations = max(int(np.argmax(history < history[-1] + TOLERANCE)), 1)
+
+    def describe(self, model: LogisticRegressionModel, test: DataFrame) -> str:
+        scored = model.transform(self._as_vectors(test if self.featurise is None else self.featurise(test)))
+        return f"error {speed_data.error(scored, 'prediction'):.2%}, {self.iterations} iterations"
+
+    def _as_vectors(self, rows: DataFrame) -> DataFrame:
+        return rows if self.featurise is None else rows.withColumn("features", array_to_vector("features"))
+
+
+def same_features(model: LabelProportionModel, names: list[str]) -> Callable[[DataFrame], DataFrame]:
+    """The model's own Nyström features in their textbook basis, by a pandas UDF in float32 with no loop over rows."""
+    encoder, kernel = model.fitted.feature_map.encoder, model.fitted.feature_map.kernel
+    left, scales, _ = np.linalg.svd(model.fitted.feature_map.basis.matrix, full_matrices=False)
+    whitening = ((left * scales) @ left.T).astype(np.float32)
+
+    @F.pandas_udf("array<float>")
+    def features(rows: pd.Series) -> pd.Series:
+        dense, _ = encoder.encode(Columns(np.concatenate(rows.to_numpy()).reshape(len(rows), -1), (), ()))
+        cells = list_array(kernel(dense) @ whitening, np.zeros(len(rows), bool))
+        return pd.Series(pd.arrays.ArrowExtensionArray(cells))
+
+    return lambda frame: frame.select("bag", "label", features(F.array(*names)).alias("features"))
+
+
+def fitter(rows: DataFrame, totals: pa.Table | DataFrame, **params: object) -> Callable[[], LabelProportionModel]:
+    return lambda: LabelProportionClassifier(bagCol="bag", proportions=totals, **params).fit(rows)
+
+
+def describe(model: LabelProportionModel, test: DataFrame) -> str:
+    return f"error {speed_data.error(model.score(test), 'predicted_label'):.2%}, {model.summary.passes} passes"
+
+
+def gaussian(bench: Bench, rows: int = _CACHED_ROWS) -> Iterator[Race]:
+    shape = Shape(bench.rows(rows))
+    names = speed_data.names(shape)
+    train, test = _train_and_test(bench, speed_data.columns, shape)
+    totals = speed_data.totals(train)
+    mean_map = fitter(train, totals, featuresCol=names, **ONE_PENALTY)
+    default = fitter(train, totals, featuresCol=names)
+    peer = SoftLabels(train, totals, same_features(mean_map(), names))
+    peer.tune()
+    default()
+
+    contenders = {OURS: mean_map, "default": default, PEER: peer.fit}
+    both = bench.race("", contenders, warm_up=False)
+    peer_note = peer.describe(both.results[PEER], test)
+    for name, work in ((OURS, "Gaussian mean-map fit, one λ"), ("default", "Default fit, with all its choosing")):
+        seconds = {OURS: both.seconds[name], PEER: both.seconds[PEER]}
+        notes = {OURS: describe(both.results[name], test), PEER: peer_note}
+        yield Race(f"{work}: {shape.rows:,} rows, 64 columns, 512 features", seconds, {}, notes)
+
+
+def gaussian_alone(bench: Bench) -> Iterator[Race]:
+    """Ten times what the peer can cache."""
+    shape = Shape(bench.rows(10 * _CACHED_ROWS))
+    names = speed_data.names(shape)
+    train, test = _train_and_test(bench, speed_data.columns, shape)
+    totals = speed_data.totals(train)
+    contenders = {
+        OURS: fitter(train, totals, featuresCol=names, **ONE_PENALTY),
+        "llp-spark, default fit": fitter(train, totals, featuresCol=names),
+    }
+    race = bench.race(f"Gaussian mean-map fit, alone: {shape.rows:,} rows", contenders, warm_up=False)
+    race.notes = {name: describe(model, test) for name, model in race.results.items()}
+    yield race
+
+
+def linear_dense(bench: Bench) -> Iterator[Race]:
+    shape = Shape(bench.rows(1_500_000))
+    yield _linear(bench, f"Linear fit, dense: {shape.rows:,} vectors of 64", speed_data.vectors, shape)
+
+
+def linear_sparse(bench: Bench) -> Iterator[Race]:
+    shape = Shape(bench.rows(1_500_000), columns=2**18)
+    work = f"Linear fit, sparse: {shape.rows:,} vectors of 262,144 with 30 terms"
+    yield _linear(bench, work, speed_data.sparse_vectors, shape)
+
+
+def _linear(bench: Bench, work: str, generate: Callable, shape: Shape) -> Race:
+    train, test = _train_and_test(bench, generate, shape)
+    totals = speed_data.totals(train)
+    ours, peer = fitter(train, totals, kernel="linear", **ONE_PENALTY), SoftLabels(train, totals)
+    ours()
+    peer.tune()
+    crossing = harness.as_we_send(train, ["features"])
+    race = bench.race(work, {OURS: ours, PEER: peer.fit, FLOOR: lambda: harness.arrow_pass(crossing)}, warm_up=False)
+    race.notes = {OURS: describe(race.results[OURS], test), PEER: peer.describe(race.results[PEER], test)}
+    return race
+
+
+def _train_and_test(bench: Bench, generate: Callable, shape: Shape) -> tuple[DataFrame, DataFrame]:
+    test = replace(shape, rows=min(shape.rows, _TEST_ROWS), seed=1)
+    return bench.stored(generate(bench.spark, shape)), generate(bench.spark, test)

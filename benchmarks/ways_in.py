@@ -1,0 +1,107 @@
+"""Every command, once through each way in: `python -m benchmarks.ways_in [WAY …]`."""
+
+import argparse
+import contextlib
+import io
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from benchmarks import harness, speed_data
+from benchmarks.harness import timed
+from benchmarks.speed_data import Shape
+from llp_spark.cli.main import main
+from llp_spark.cli.session import local_session
+
+_SCRIPTS = Path(sysconfig.get_path("scripts"))
+_ROOT = Path(__file__).parent.parent
+_ROWS = "--data rows.parquet"
+_LABELS = f"{_ROWS} --label-col path"
+COMMANDS = {
+    "fit": f"{_ROWS} --bag-col bag --proportions totals.parquet --model out/model",
+    "score": f"{_ROWS} --model out/model --output out/scored",
+    "prevalence": f"{_ROWS} --model out/model --by bag --output out/shares",
+    "aggregate": f"{_ROWS} --bag-col bag --period-col day --output out/statistics",
+    "report": "--model out/model --output out/report.html",
+    "taxonomy weights": f"{_LABELS} --output out/weights",
+    "taxonomy costs": f"{_LABELS} --output out/costs",
+    "taxonomy risk": f"{_LABELS} --prediction-cols guess --output out/risk",
+    "taxonomy fit": f"{_LABELS} --model out/taxonomy",
+}
+
+
+def write_inputs(arguments: argparse.Namespace) -> None:
+    with harness.open_bench(arguments) as bench:
+        rows = speed_data.arrays(bench.spark, Shape(bench.rows(200_000))).selectExpr(
+            "*",
+            "'2026-01-01' AS day",
+            "concat('a', label, ' > b', int(features[0] > 0)) AS path",
+            "concat('a', bag % 2, ' > b', int(features[1] > 0)) AS guess",
+        )
+        rows.write.parquet("rows.parquet")
+        pq.write_table(speed_data.totals(rows), "totals.parquet")
+
+
+def time_commands(way: str, run: Callable[[str, list[str]], object]) -> None:
+    shutil.rmtree("out", ignore_errors=True)
+    os.mkdir("out")
+    for command, options in COMMANDS.items():
+        seconds, _ = timed(lambda command=command, options=options: run(command, options.split()))
+        print(f"{way:<16}{command:<20}{seconds:.1f} s", flush=True)
+
+
+def in_session(way: str) -> None:
+    """The second time round, as in a notebook whose Spark has been running for a while."""
+    from tests.conftest import connect_session
+
+    def run(command: str, options: list[str]) -> None:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            main([*command.split(), *(option.replace("out/", f"out/{turn}-") for option in options)])
+
+    with connect_session({}) if way == "connect" else local_session():
+        for turn in ("first", "second"):
+            time_commands(f"{way}, {turn}", run)
+
+
+def _command(command: str, options: list[str]) -> None:
+    subprocess.run([_SCRIPTS / "llp-spark", *command.split(), *options], check=True, capture_output=True)
+
+
+def _submit(command: str, options: list[str]) -> None:
+    settings = ["--properties-file", _ROOT / "conf/spark-defaults.conf", "--conf", "spark.ui.enabled=false"]
+    launcher = _ROOT / f"jobs/{command.replace(' ', '_')}.py"
+    environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+    submit = [_SCRIPTS / "spark-submit", *settings, launcher, *options]
+    subprocess.run(submit, env=environment, check=True, capture_output=True)
+
+
+def _without_java() -> None:
+    for options in ("--help", "fit --dta rows"):
+        seconds, _ = timed(lambda o=options: subprocess.run([_SCRIPTS / "llp-spark", *o.split()], capture_output=True))
+        print(f"llp-spark {options:<26}{seconds:.2f} s", flush=True)
+
+
+WAYS = {
+    "python": lambda: harness.in_new_process(in_session, "python"),
+    "connect": lambda: harness.in_new_process(in_session, "connect"),
+    "command": lambda: time_commands("command", _command),
+    "spark-submit": lambda: time_commands("spark-submit", _submit),
+    "help": _without_java,
+}
+
+if __name__ == "__main__":
+    parser = harness.options(__doc__)
+    parser.add_argument("ways", nargs="*", metavar="WAY", help=f"any of {', '.join(WAYS)} (default: all)")
+    given = parser.parse_args()
+    os.environ["PYTHONPATH"] = str(_ROOT)  # for the workers that generate the rows
+    with tempfile.TemporaryDirectory(prefix="llp-spark-bench-") as folder, contextlib.chdir(folder):
+        harness.in_new_process(write_inputs, given)
+        for name in given.ways or WAYS:
+            WAYS[name]()
