@@ -174,6 +174,8 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
 
 
 def _check_groups(data: Dataset) -> None:
+    if len(data.bags) > 1 and not data.bags.split_bags.any() and not np.ptp(data.bags.groups):
+        raise InputError("All bags are in one group, so none can be held out. Name a --group-col with several values.")
     if data.bags.split_bags.any():
         split = data.bags.keys.filter(data.bags.split_bags)
         raise InputError(

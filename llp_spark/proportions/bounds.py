@@ -18,7 +18,7 @@ def condition_number(shares: np.ndarray, rows: np.ndarray) -> float | None:
 
 
 def error_bound(shares: np.ndarray, rows: np.ndarray, target_shares: np.ndarray, target_rows: float) -> float:
-    """Theorem 5: with probability 0.95, ‖μ − μ̂‖ is at most this. For as many bags as classes, and a kernel in [0, 1]."""
+    """Theorem 5: with probability 0.95, ‖μ − μ̂‖ is at most this. It needs square P, and a kernel in [0, 1]."""
     inverse = np.linalg.inv(shares)
     spread = np.abs(inverse.T @ np.diag(np.square(target_shares)) @ inverse) / np.sqrt(np.outer(rows, rows))
     return float((2 + np.sqrt(np.log((len(rows) + 1) / _FAILURE))) * (target_rows**-0.5 + np.sqrt(spread.sum())))
@@ -30,7 +30,7 @@ def sensitivity(problem: Problem, sample: Block) -> float | None:
     None if shares that wrong could no longer tell the classes apart.
     """
     used = problem.shares.any(axis=1) & (np.bincount(sample.bags, sample.weights, len(problem.shares)) > 0)
-    shares, loss = problem.shares[used], problem.mean_map
+    shares, loss = problem.shares[used][:, problem.present], problem.mean_map
     least = np.linalg.svd(shares, compute_uv=False)[-1] if len(shares) >= shares.shape[1] else 0.0
     change = _WRONG_BY * np.sqrt(shares.size)
     if least <= change:

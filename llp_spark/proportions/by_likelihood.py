@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from llp_spark.proportions.counts import counts_of
+from llp_spark.proportions.bag_shares import estimate_bag_shares
+from llp_spark.proportions.counts import all_classes, counts_of
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
+from llp_spark.proportions.intercept import Intercept
 from llp_spark.proportions.likelihood import (
     HIGHER,
     LOWER,
@@ -18,12 +20,10 @@ from llp_spark.proportions.likelihood import (
     penalty_shape,
 )
 from llp_spark.proportions.likelihood_passes import ExactLikelihood
-from llp_spark.proportions.mean_map import class_scores, prior_parameters
+from llp_spark.proportions.mean_map import prior_parameters
 from llp_spark.proportions.moments import RowModel
 from llp_spark.proportions.problem import Features, Learned, Problem
 from llp_spark.solver.dataset import FOLDS
-from llp_spark.solver.lbfgs import minimise
-from llp_spark.solver.objective import Evaluation, softmax
 
 _LEAST_SAMPLED_ROWS = 4
 _MANY_BAGS = 50
@@ -36,7 +36,7 @@ class LikelihoodTrial:
     model: RowModel
     likelihood: Likelihood
     cross_fit: CrossFit
-    factors: tuple[float, ...] = ()
+    by_label: bool = False
 
     @staticmethod
     def of(problem: Problem, features: Features, prior: Prior | None = None) -> "LikelihoodTrial":
@@ -51,13 +51,13 @@ class LikelihoodTrial:
         starts = likelihood.cross_fit(tight, np.hstack([start] * likelihood.fold_count), 0.3).points
         return LikelihoodTrial(problem, features, model, likelihood, likelihood.cross_fit(prior, starts))
 
-    def tuned(self, may_loosen: bool = True) -> "LikelihoodTrial":
-        """Choose the prior. Bags drawn by label reward overconfidence, so there its variance must not rise."""
-        factors = () if self.problem.settings.penalty is not None else (LOWER, HIGHER) if may_loosen else (LOWER,)
-        return replace(self, cross_fit=self.likelihood.choose(self.cross_fit, factors), factors=factors)
+    def tuned(self, by_label: bool = False) -> "LikelihoodTrial":
+        """With the prior that held-out bags prefer. `by_label`: a class looks the same in every bag."""
+        trial = replace(self, by_label=by_label)
+        return replace(trial, cross_fit=self.likelihood.choose(self.cross_fit, trial._factors))
 
     def with_features(self, features: Features) -> "LikelihoodTrial":
-        return replace(self.of(self.problem, features, self.cross_fit.prior), factors=self.factors)
+        return replace(self.of(self.problem, features, self.cross_fit.prior), by_label=self.by_label)
 
     def beats(self, other: "LikelihoodTrial") -> bool:
         return self.likelihood.beats(self.cross_fit, other.cross_fit)
@@ -77,27 +77,38 @@ class LikelihoodTrial:
         return score_held_out(sample, basis, refits, folds)
 
     def finish(self) -> Learned:
-        problem, bags, found = self.problem, self.model.bags, self.cross_fit
-        solution, held_out, exact = self.likelihood.fit(found.prior, self._average), self.held_out, None
-        if not problem.data.complete:
+        problem, sample, rows = self.problem, self.features.sample, self.problem.totals.rows.sum()
+        solution = self.likelihood.fit(self.cross_fit.prior, self._average)
+        found, bags, folds = self.cross_fit, self.model.bags, self.likelihood.folds
+        # With imperfect totals, the likelihood's own mean is better than their plain sum.
+        intercept = None if problem.suppressed or problem.totals.noise_scale else Intercept(problem, sample)
+        if problem.data.complete:
+            parameters = solution.parameters
+            if intercept:
+                parameters = intercept.matched(parameters, problem.target_shares)
+        else:
             passes = ExactLikelihood(problem, self.features, self.model, self.likelihood.shape)
-            refined = passes.solve(solution.parameters, found, self.factors)
-            solution, found, bags, exact = refined.solution, refined.cross_fit, refined.bags, refined.last
-            if len(bags) >= _MANY_BAGS:
-                held_out = self._by_bag_folds(found, bags, refined.folds)
-        parameters = solution.parameters
-        # With imperfect totals the likelihood weighs the bags better than their plain sum does.
-        if not (problem.suppressed or problem.totals.noise_scale):
-            shares = problem.target_shares
-            if exact is not None:  # what the sample must show for all rows to have the target's shares
-                target = problem.in_target * problem.totals.rows
-                error = self._sample_shares(exact.point) - _all_classes(exact.mean).T @ target / target.sum()
-                shares = np.maximum(shares + error, shares / 2)
-            parameters = self._matched(parameters, shares / shares.sum())
-        rows = problem.totals.rows
-        held_out_bags = HeldOutBags(bags, _all_classes(found.mean), rows[bags])
-        penalty, objective = 1 / (2 * found.prior.variance * rows.sum()), solution.value / rows.sum()
+            refined = passes.solve(solution.parameters, found, self._factors)
+            solution, found, bags, folds = refined.solution, refined.cross_fit, refined.bags, refined.folds
+            parameters, last = solution.parameters, refined.last
+            if intercept:
+                parameters = intercept.matched_on_all_rows(
+                    parameters, last.point, all_classes(last.mean), passes.shares
+                )
+
+        refits, fold_of = np.hsplit(found.points, folds.max() + 1), np.full(len(problem.data.bags), -1)
+        fold_of[bags] = folds
+        held_out_bags: HeldOutBags | None = HeldOutBags(bags, all_classes(found.mean))
+        if self.by_label:
+            held_out_bags = estimate_bag_shares(problem, sample, fold_of, dict(enumerate(refits)))
+        held_out = self._by_bag_folds(found, bags, folds) if len(bags) >= _MANY_BAGS else self.held_out
+        penalty, objective = 1 / (2 * found.prior.variance * rows), solution.value / rows
         return Learned(self.features, parameters, penalty, objective, solution.converged, held_out, held_out_bags)
+
+    @property
+    def _factors(self) -> tuple[float, ...]:
+        """How the prior's variance may change. Bags drawn by label reward overconfidence, so there it must not rise."""
+        return () if self.problem.settings.penalty is not None else (LOWER,) if self.by_label else (LOWER, HIGHER)
 
     @property
     def _average(self) -> np.ndarray:
@@ -109,31 +120,6 @@ class LikelihoodTrial:
         every[bags] = folds
         sample = self.features.sample
         return score_held_out(sample, self.problem.label_basis, refits, every[sample.bags])
-
-    @cached_property
-    def _target_weights(self) -> np.ndarray:
-        sample = self.features.sample
-        weights = sample.weights * self.problem.in_target[sample.bags]
-        return weights / weights.sum() if weights.any() else sample.weights / sample.weights.sum()
-
-    def _scores(self, parameters: np.ndarray) -> np.ndarray:
-        return class_scores(self.features.sample.design.dot(parameters), self.problem.label_basis)
-
-    def _sample_shares(self, parameters: np.ndarray) -> np.ndarray:
-        return self._target_weights @ softmax(self._scores(parameters))[0]
-
-    def _matched(self, parameters: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """Move the intercept until the mean probability over the sample's target rows is `shares`."""
-        scores, weights, basis = self._scores(parameters), self._target_weights, self.problem.label_basis
-
-        def objective(shift: np.ndarray) -> Evaluation:
-            probabilities, normalisers = softmax(scores + basis @ shift)
-            mean, curvature = weights @ probabilities, weights @ (probabilities * (1 - probabilities))
-            value = weights @ normalisers - shares @ basis @ shift
-            return Evaluation(value, (mean - shares) @ basis, curvature @ np.square(basis) + 1e-9)
-
-        shift = minimise(objective, np.zeros(basis.shape[1]), 1e-12).parameters
-        return np.vstack([parameters[:-1], parameters[-1] + shift])
 
 
 def _on_sample(problem: Problem, features: Features, kept: np.ndarray | float) -> tuple[RowModel, Likelihood]:
@@ -151,8 +137,3 @@ def _on_sample(problem: Problem, features: Features, kept: np.ndarray | float) -
     counts = counts_of(problem, np.where(whole, seen, distinct / data.bags.rows))
     folds = deal_folds(data.bags.groups[model.bags])
     return model, Likelihood(model, counts.take(model.bags), folds, penalty_shape(features.map))
-
-
-def _all_classes(mean: np.ndarray) -> np.ndarray:
-    """Bags × classes, from the modelled classes × bags."""
-    return np.column_stack([1 - mean[0], mean[0]]) if len(mean) == 1 else (mean / mean.sum(axis=0)).T

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
+from llp_spark.proportions.bag_shares import estimate_bag_shares
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
 from llp_spark.proportions.likelihood import deal_folds
-from llp_spark.proportions.mean_map import class_scores, within_bags
+from llp_spark.proportions.mean_map import within_bags
 from llp_spark.proportions.problem import Features, Learned, Problem
 from llp_spark.solver.dataset import Block
 from llp_spark.solver.learner import PENALTIES, SAFE_PENALTY, Choice, choose_on_sample, fit_loss, solve_on_sample
-from llp_spark.solver.objective import softmax
 
 _REFIT_ROWS = 12_000
 BROKEN = (
@@ -86,32 +85,8 @@ class MeanMapTrial:
             if np.linalg.matrix_rank(gram, rtol=1e-10) >= rank:
                 shares = np.maximum(gram.sum(axis=0) / gram.sum(), 1e-9)
                 rest = replace(loss, in_target=1.0 * known, target_shares=shares / shares.sum(), gram=gram)
-                refits[fold] = rest, solve_on_sample(rest, part, weights, self.choice.penalty, self.choice.parameters)
-        if not refits:
-            return None
-
-        outputs = np.hsplit(sample.design.dot(np.hstack([point for _, point in refits.values()])), len(refits))
-        found = []
-        for (fold, (rest, _)), scores in zip(refits.items(), outputs, strict=True):
-            rows = np.flatnonzero(((folds == fold) & problem.data.well_sampled)[sample.bags] & (sample.weights > 0))
-            probabilities = softmax(class_scores(scores[rows], problem.label_basis))[0]
-            found.append(self._estimate_shares(probabilities, rest.target_shares, rows))
-        held_out = HeldOutBags(*map(np.concatenate, zip(*found, strict=True)))
-        return held_out if len(held_out.bags) else None
-
-    def _estimate_shares(self, probabilities: np.ndarray, overall: np.ndarray, rows: np.ndarray) -> tuple:
-        """EM on each bag's class prior, held to the overall shares as firmly as the bags' shares stay near them."""
-        sample = self.features.sample
-        bags, position = np.unique(sample.bags[rows], return_inverse=True)
-        sizes = np.bincount(position, self.problem.draws[rows], len(bags))
-        portions = sample.weights[rows] / np.bincount(position, sample.weights[rows])[position]
-        averaging = sparse.csr_array((portions, (position, np.arange(len(rows)))), shape=(len(bags), len(rows)))
-        freedom = (sizes / (sizes + 1 / max(self.problem.share_spread, 1e-9)))[:, None]
-        shares = averaging @ probabilities
-        for _ in range(30):
-            tilted = probabilities * (1 + freedom * (shares / overall - 1))[position] + 1e-300
-            shares = averaging @ (tilted / tilted.sum(axis=1, keepdims=True))
-        return bags, shares, sizes
+                refits[fold] = solve_on_sample(rest, part, weights, self.choice.penalty, self.choice.parameters)
+        return estimate_bag_shares(problem, sample, folds, refits)
 
 
 def _penalties(problem: Problem) -> Sequence[float]:

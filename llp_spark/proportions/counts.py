@@ -120,6 +120,11 @@ def modelled(classes: int) -> slice:
     return slice(1, 2) if classes == 2 else slice(classes)
 
 
+def all_classes(mean: np.ndarray) -> np.ndarray:
+    """Bags × classes, from the modelled classes × bags."""
+    return np.column_stack([1 - mean[0], mean[0]]) if len(mean) == 1 else (mean / mean.sum(axis=0)).T
+
+
 def counts_of(problem: Problem, seen: np.ndarray | float = 1.0) -> Counts:
     """The bags' counts, for all the rows that we hold or for only the share `seen` of each bag's."""
     totals, classes = problem.totals, len(problem.totals.classes)

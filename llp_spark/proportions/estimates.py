@@ -7,7 +7,7 @@ labels. The noise is in the intervals.
 import numpy as np
 
 from llp_spark.proportions.held_out import HeldOut
-from llp_spark.proportions.mean_map import within_bags
+from llp_spark.proportions.mean_map import entropy, within_bags
 from llp_spark.proportions.problem import Problem
 from llp_spark.proportions.summary import Interval
 from llp_spark.solver.dataset import Block
@@ -25,7 +25,7 @@ def estimate_quality(
     weights = sample.weights[rows] / sample.weights[rows].sum()
     # The mixing system of just these rows, so that a chance surplus of one bag adds no noise.
     loss = problem.mean_map.over(bags, weights)
-    if np.linalg.matrix_rank(loss.gram, rtol=1e-10) < len(loss.gram):
+    if np.linalg.matrix_rank(loss.gram, rtol=1e-10) < problem.present.sum():
         return None, None, None
     labels, overall = loss.stand_in_labels(bags), loss.target_shares
 
@@ -44,7 +44,9 @@ def estimate_quality(
         ranks = _weighted_ranks(scores[:, 1] - scores[:, 0], weights) - 0.5
         terms = (labels[:, 1] / overall[1] - labels[:, 0] / overall[0]) * ranks
         auc = interval(0.5 + weights @ terms, terms, 1)
-    return interval(weights @ losses, losses, np.inf), accuracy, auc
+    log_loss = interval(weights @ losses, losses, np.inf)
+    telling = log_loss.estimate > 0 and log_loss.upper - log_loss.estimate < entropy(overall) / 2
+    return log_loss if telling else None, accuracy, auc
 
 
 def _weighted_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from llp_spark.errors import InputError
+from llp_spark.errors import InputError, quote_some
 from llp_spark.proportions.assumption import check_assumption
 from llp_spark.proportions.by_mean_map import MeanMapTrial
 from llp_spark.proportions.fitted import Fitted
@@ -24,6 +24,9 @@ def fit_proportions(problem: Problem) -> Fitted:
     learned = trial.finish()
     if not np.isfinite(learned.parameters).all():
         raise InputError("The fit did not end in finite numbers. Give a larger --reg-param.")
+    notes = [*totals.notes, *learned.notes]
+    if absent := [name for name, present in zip(totals.classes, problem.present, strict=True) if not present]:
+        notes.append(f"No bag with rows holds any of {quote_some(absent)}, so no row is predicted to.")
     summary = Summary(
         classes=totals.classes,
         target_shares=tuple(problem.target_shares.tolist()),
@@ -37,10 +40,10 @@ def fit_proportions(problem: Problem) -> Fitted:
         penalty=learned.penalty,
         objective=learned.objective,
         passes=data.passes,
-        converged=learned.converged,
+        converged=bool(learned.converged),
         trust=judge(problem, learned, test),
         importance=feature_importance(problem, learned),
-        notes=(*totals.notes, *learned.notes),
+        notes=tuple(notes),
     )
     reference = build_reference(problem, learned, learned.held_out, test)
     return Fitted(learned.features.map, learned.parameters, problem.label_basis, summary, reference=reference)

@@ -23,11 +23,10 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class HeldOutBags:
-    """bags: positions among all bags. shares: bags × classes, as predicted. rows: how many each prediction rests on."""
+    """bags: positions among all bags. shares: bags × classes, as predicted."""
 
     bags: np.ndarray
     shares: np.ndarray
-    rows: np.ndarray
 
 
 def row_folds(sample: Block) -> np.ndarray:

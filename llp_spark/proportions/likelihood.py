@@ -79,7 +79,7 @@ class Likelihood:
         return self.shape / (2 * prior.variance)
 
     def fit(
-        self, prior: Prior, start: np.ndarray, tolerance: float = 1e-4, weights: np.ndarray | float = 1.0
+        self, prior: Prior, start: np.ndarray, tolerance: float = 3e-6, weights: np.ndarray | float = 1.0
     ) -> Solution:
         objective, penalty = self.objective(prior.bag_effect, weights), self.penalty(prior)
         return minimise(lambda point: objective(point).penalised(point, penalty), start, tolerance, max_steps=1000)

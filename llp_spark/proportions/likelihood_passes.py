@@ -8,10 +8,11 @@ the gradient. Where even that is too large (wide text, many classes), the sample
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from llp_spark.proportions.counts import LARGE_BAG, Terms, counts_of
+from llp_spark.proportions.counts import LARGE_BAG, Terms, all_classes, counts_of
 from llp_spark.proportions.likelihood import CrossFit, Likelihood, Prior, deal_folds
 from llp_spark.proportions.moments import AnchoredModel, BagModel, LinearModel, RowModel
 from llp_spark.proportions.problem import Features, Problem
@@ -80,6 +81,10 @@ class ExactLikelihood:
             solution, last, local = self._step_twice_a_pass(first, local, prior)
         return Refined(solution, last, local.cross_fit(prior, chosen.points), self._bags, self._folds)
 
+    def shares(self, point: np.ndarray) -> np.ndarray:
+        """Every bag's mean probabilities, in one pass."""
+        return all_classes(self._read([point], jacobians=False)[0].mean)
+
     def _step_once_a_pass(self, first: Reading, prior: Prior) -> tuple[Solution, Reading]:
         def propose(point: np.ndarray, here: Reading) -> Step:
             found = self._local(here).fit(prior, point)
@@ -108,25 +113,23 @@ class ExactLikelihood:
             return Evaluation(value / self._cells, gradient / self._cells, diagonal)
 
         def exact(points: Sequence[np.ndarray]) -> list[Evaluation]:
+            readings = lowest(points)
             # The descent moves only to the lowest point, so only that one needs a gradient.
-            return [
-                evaluation(
-                    reading, self._gradient(reading, prior, False)[0] if reading is latest else 0 * reading.point
-                )
-                for reading in lowest(points)
-            ]
+            gradients = [self._gradient(at, prior, False)[0] if at is latest else 0 * at.point for at in readings]
+            return list(map(evaluation, readings, gradients))
 
-        # The traced bags alone are far more than the sample's, so their own optimum is a cheap first step.
+        # The traced bags, with their exact moments, say more than the sample, so their optimum is a cheap first step.
         step = local.fit(prior, first.point).parameters - first.point
         lowest([first.point + length * step for length in (1.0, 0.6, 0.25)])
-        gradient, jacobians = self._gradient(latest, prior, True)
+        gradient, least_diagonal, jacobians = self._gradient(latest, prior, True)
         local = self._local(replace(latest, jacobians=jacobians))
         curvature = self._terms(latest, prior).curvature * np.square(latest.variance)
         weight = curvature.sum() / max(curvature[:, self._bags].sum(), 1e-300) / self._cells
         estimate = local.objective(prior.bag_effect, weight)
-        diagonal = estimate(latest.point).diagonal
-        unseen = 1 - len(self._bags) / len(self._portions)
-        damping = np.full((len(step), 1), min(unseen * step.size / local.counts.weight.sum() / 4, 0.3))
+        seen = estimate(latest.point).diagonal
+        diagonal = np.maximum(seen, least_diagonal / self._cells + 1e-300)
+        crowding = (1 - len(self._bags) / len(self._portions)) * step.size / local.counts.weight.sum()
+        damping = np.maximum(1 - seen / diagonal, min(crowding / 2, 0.3))
         steps = max((self._pass_limit - self._problem.data.passes) // 2, 1)
         start, tolerance = evaluation(latest, gradient), self._tolerance / self._cells
         found = refine(exact, estimate, latest.point, start, penalty / self._cells, damping, tolerance, None, steps)
@@ -157,13 +160,16 @@ class ExactLikelihood:
         slopes = self._jacobians(traced)
         return [Reading(point, means[0, at], means[1, at], slopes) for at, point in enumerate(points)]
 
-    def _gradient(self, reading: Reading, prior: Prior, jacobians: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    def _gradient(self, reading: Reading, prior: Prior, jacobians: bool) -> tuple[np.ndarray, np.ndarray, Any]:
+        """One pass: the gradient, a floor under the Hessian's diagonal, and the Jacobians if asked for."""
         terms, basis = self._terms(reading, prior), self._problem.label_basis
-        slopes = (np.stack([terms.by_mean, terms.by_variance]) * self._portions).astype(np.float32)
+        slopes = np.stack([terms.by_mean, terms.by_variance, terms.curvature * self._portions]) * self._portions
         trace = partial(_trace, basis, reading.point, self._traced if jacobians else 0, self._of_variance)
-        step = partial(_sum_gradient, basis, reading.point, slopes, trace)
-        gradient, traced = self._problem.data.run(self._features.map, step, "refining the fit")
-        return gradient, self._jacobians(traced)
+        step = partial(
+            _sum_gradient, basis, reading.point, slopes[: 2 if self._traced else 3].astype(np.float32), trace
+        )
+        gradient, diagonal, traced = self._problem.data.run(self._features.map, step, "refining the fit")
+        return gradient, diagonal, self._jacobians(traced)
 
     def _jacobians(self, traced: BagSums | None) -> np.ndarray | None:
         """Rotate the raw features' sums into the basis, and make them means."""
@@ -196,6 +202,8 @@ def _sum_moments(
 
 def _sum_gradient(
     basis: np.ndarray, point: np.ndarray, slopes: np.ndarray, trace: partial, block: Block
-) -> tuple[np.ndarray, BagSums | None]:
+) -> tuple[np.ndarray, np.ndarray, BagSums | None]:
     model = RowModel(block.design, block.bags, block.weights, basis)
-    return model(point).pull_back(*slopes[:, None, :, model.bags]), trace(block)
+    by_mean, by_variance, *curvature = slopes[:, None, :, model.bags]
+    diagonal = model.own_diagonal(point, *curvature) if curvature else np.zeros(1)
+    return model(point).pull_back(by_mean, by_variance), diagonal, trace(block)

@@ -49,7 +49,7 @@ class RowModel:
             by_p = self._to_rows(by_mean + by_variance)
             if by_variance.any():
                 by_p -= self._to_rows(2 * by_variance) * p
-            by_outputs = self._chain(p, by_p * self._portions).reshape(points.shape[1], -1)
+            by_outputs = self._chain(p, by_p * self._portions).reshape(-1, p.shape[2])
             return self._design.transposed_dot(by_outputs.take(self._back, axis=1).T)
 
         weighted = p * self._portions
@@ -58,9 +58,29 @@ class RowModel:
         return Moments(mean, np.maximum(mean - self._to_bags(weighted), 0), pull_back)
 
     def diagonal(self, moments: Moments, curvature: np.ndarray) -> np.ndarray:
-        slopes = self._basis[1:] - self._basis[:1] if len(self._basis) == 2 else self._basis
-        weights = np.square(slopes).T @ (curvature * np.square(moments.variance))
+        weights = self._squared_basis @ (curvature * np.square(moments.variance))
         return self._squared_means.transposed_dot(weights.reshape(-1, len(self.bags)).T)
+
+    def own_diagonal(self, point: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """The part of that diagonal in which a row meets itself. For a rare feature it is nearly all."""
+        p = self._probabilities(point)
+        weights = self._squared_basis @ (self._to_rows(curvature) * np.square(self._portions * p * (1 - p)))
+        return self._design.diagonal(weights[0].take(self._back, axis=1).T)
+
+    def tangent(self, point: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """From moves of the parameters to the first-order changes of the mean and of the variance."""
+        p = self._probabilities(point)
+        slopes = self._portions * p * (1 - p if len(self._basis) == 2 else 1)
+
+        def changes(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if len(self._basis) == 2:
+                of_p = slopes * (self._basis[1] - self._basis[0]) * self._outputs(moves)
+            else:
+                scores = self._basis @ self._outputs(moves)
+                of_p = slopes * (scores - (p * scores).sum(axis=1, keepdims=True))
+            return self._to_bags(of_p), self._to_bags(of_p * (1 - 2 * p))
+
+        return changes
 
     def jacobians(self, point: np.ndarray, of_variance: bool) -> np.ndarray:
         """Bags × (the means, then the variances if asked for) × outputs × (the design's dense columns and a one)."""
@@ -80,6 +100,10 @@ class RowModel:
                 found[:, at, :-1] = self._summing(row) @ dense
         return found.reshape(len(self.bags), *slopes.shape[:2], -1)
 
+    @property
+    def _squared_basis(self) -> np.ndarray:
+        return np.square(self._basis[1:] - self._basis[:1] if len(self._basis) == 2 else self._basis).T
+
     @cached_property
     def _squared_means(self) -> Design:
         design, summing = self._design, self._summing(self._portions.astype(np.float32))
@@ -96,9 +120,12 @@ class RowModel:
     def _to_rows(self, values: np.ndarray) -> np.ndarray:
         return np.repeat(values, self._sizes, axis=-1)
 
-    def _probabilities(self, points: np.ndarray) -> np.ndarray:
+    def _outputs(self, points: np.ndarray) -> np.ndarray:
         outputs = self._design.dot(points).T.take(self._order, axis=1)
-        outputs = outputs.reshape(-1, self._basis.shape[1], len(self._order))
+        return outputs.reshape(-1, self._basis.shape[1], len(self._order))
+
+    def _probabilities(self, points: np.ndarray) -> np.ndarray:
+        outputs = self._outputs(points)
         if len(self._basis) == 2:
             return 1 / (1 + np.exp(np.minimum((self._basis[0] - self._basis[1]) * outputs, 700)))
         p = self._basis @ outputs
@@ -166,19 +193,19 @@ class LinearModel:
 
 
 class AnchoredModel:
-    """A sample's moments, moved so that at `anchor` they are the exact ones."""
+    """Exact moments at `anchor`, continued linearly with a sample's Jacobians, which are never written out."""
 
     def __init__(self, sample: RowModel, anchor: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
-        estimate = sample(anchor)
-        self._sample, self.diagonal = sample, sample.diagonal
-        self._offsets = to_links(mean[None], variance[None]) - to_links(estimate.mean, estimate.variance)
+        self._anchor, self._links, self._estimate = anchor, to_links(mean[None], variance[None]), sample(anchor)
+        self._tangent, self.diagonal = sample.tangent(anchor), sample.diagonal
 
     def __call__(self, points: np.ndarray) -> Moments:
-        found = self._sample(points)
+        at = self._estimate
+        binomial, variance = np.maximum(at.mean * (1 - at.mean), 1e-12), np.maximum(at.variance, 1e-12)
 
         def pull_back(by_links: np.ndarray) -> np.ndarray:
-            binomial = np.maximum(found.mean * (1 - found.mean), 1e-12)
-            by_mean = (by_links[0] - by_links[1] * (1 - 2 * found.mean)) / binomial
-            return found.pull_back(by_mean, by_links[1] / np.maximum(found.variance, 1e-12))
+            return at.pull_back((by_links[0] - by_links[1] * (1 - 2 * at.mean)) / binomial, by_links[1] / variance)
 
-        return from_links(to_links(found.mean, found.variance) + self._offsets, pull_back)
+        of_mean, of_variance = self._tangent(points - np.tile(self._anchor, points.shape[1] // self._anchor.shape[1]))
+        changes = of_mean / binomial, of_variance / variance - of_mean * (1 - 2 * at.mean) / binomial
+        return from_links(self._links + np.stack(changes), pull_back)

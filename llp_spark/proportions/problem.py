@@ -64,6 +64,8 @@ class Problem:
                 "Some counts are suppressed, and the mean map needs every bag's shares: leaving the small counts out "
                 "would bias it upward. Use --method auto or likelihood."
             )
+        elif len(self.totals.rows) < 2 or np.isnan(self.totals.shares).all():
+            raise InputError("Too few counts are reported to learn from. Add bags, or merge them into larger ones.")
         if not self.suppressed and not self.in_target @ self.totals.rows > 0:
             raise InputError("No bag of the target has both rows and known shares. Name other bags.")
 
@@ -76,6 +78,11 @@ class Problem:
         """P, with zeros for the bags that take no part in the mixing system."""
         used = self._known if self.teaching is None else self._known & self.teaching
         return np.where(used[:, None], self.totals.shares, 0)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """The classes that some bag holds. Others, such as a candidate with no votes, get no probability."""
+        return self.shares.any(axis=0) | self.suppressed
 
     @cached_property
     def labelled(self) -> bool:
@@ -116,7 +123,7 @@ class Problem:
         factors, pattern = self.noise
         adjustment = -(weights @ factors) / max(weights.sum(), 1e-300) * pattern
         gram = (self.shares * weights[:, None]).T @ self.shares
-        if self.related is not None and np.linalg.matrix_rank(gram, rtol=1e-10) < len(gram):
+        if self.related is not None and np.linalg.matrix_rank(gram, rtol=1e-10) < self.present.sum():
             adjustment = adjustment + _RELATION_WEIGHT * self.related.laplacian
         return MeanMap(Mixing(self.shares, adjustment), self.in_target, self.target_shares, self.label_basis, gram)
 

@@ -32,7 +32,7 @@ def select(problem: Problem, features: Features, test: AssumptionTest) -> tuple[
     if method == MEAN_MAP and (test.holds is None or not mean_map.choice.impossible):
         return _best_bandwidth(mean_map), reason
 
-    likelihood = LikelihoodTrial.of(problem, features).tuned(may_loosen=mean_map.choice.impossible)
+    likelihood = LikelihoodTrial.of(problem, features).tuned(by_label=not mean_map.choice.impossible)
     if mean_map.choice.impossible:
         return _best_bandwidth(likelihood), "The mean map's held-out objective went below zero, so it does not suit."
     # On bags that suit both, the likelihood is usually the better, and held-out estimates are noisy.

@@ -8,7 +8,7 @@ from llp_spark.errors import quote_some
 from llp_spark.proportions.assumption import AssumptionTest
 from llp_spark.proportions.bag_features import between_bags, identifying_features, leading_rows
 from llp_spark.proportions.bounds import condition_number, error_bound, sensitivity
-from llp_spark.proportions.counts import counts_of
+from llp_spark.proportions.counts import counts_of, modelled
 from llp_spark.proportions.estimates import estimate_quality
 from llp_spark.proportions.held_out import HeldOutBags
 from llp_spark.proportions.problem import Learned, Problem
@@ -34,7 +34,7 @@ def judge(problem: Problem, learned: Learned, test: AssumptionTest) -> Trust:
 
 def _with_mixing_figures(trust: Trust, problem: Problem, learned: Learned) -> Trust:
     used, sample = problem.shares.any(axis=1), learned.features.sample
-    shares, rows = problem.shares[used], problem.data.bags.rows[used]
+    shares, rows = problem.shares[used][:, problem.present], problem.data.bags.rows[used]
     trust = replace(trust, condition_number=condition_number(shares, rows))
     if trust.condition_number is None or (trust.assumption.holds is False and not problem.labelled):
         return trust
@@ -43,16 +43,13 @@ def _with_mixing_figures(trust: Trust, problem: Problem, learned: Learned) -> Tr
     if len(shares) > shares.shape[1] or learned.features.bandwidth is None or sample.design.sparse is not None:
         return trust
     target_rows = problem.in_target @ problem.data.bags.rows
-    return replace(trust, error_bound=error_bound(shares, rows, problem.target_shares, target_rows))
+    return replace(trust, error_bound=error_bound(shares, rows, problem.target_shares[problem.present], target_rows))
 
 
 def _with_held_out_bags(trust: Trust, problem: Problem, found: HeldOutBags) -> tuple[Trust, float | None]:
     """Also returns the bags' misses over what chance alone would give."""
     totals = problem.totals
-    counts, mean = (
-        counts_of(problem).take(found.bags),
-        found.shares.T[-1:] if len(totals.classes) == 2 else found.shares.T,
-    )
+    counts, mean = counts_of(problem).take(found.bags), found.shares.T[modelled(len(totals.classes))]
     reported, rows = totals.shares[found.bags], totals.rows[found.bags]
     known = ~np.isnan(reported).any(axis=1) & counts.weight.any(axis=0)
     if np.count_nonzero(known) < 2:
@@ -95,7 +92,7 @@ def _verdict(trust: Trust, problem: Problem, learned: Learned, misfit: float | N
     between = float(np.mean(between_bags(scores, problem.data.sample_bags[rows])))
     majority = problem.target_shares.max()
     rows_learned = trust.accuracy is not None and (
-        trust.accuracy.lower > majority or (trust.auc is not None and trust.auc.lower > 0.55)
+        trust.accuracy.lower > majority + (1 - majority) / 20 or (trust.auc is not None and trust.auc.lower > 0.55)
     )
     skill = 1 - trust.share_error / trust.guess_error if trust.share_error is not None and trust.guess_error else None
 

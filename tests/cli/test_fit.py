@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from deltalake import DeltaTable
+
+from llp_spark import InputError, LabelProportionModel
+from tests.simulate import precincts
+
+
+@pytest.fixture(scope="module")
+def folder(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fit")
+    rows, bags, _ = precincts(30, 40)
+    rows = rows.assign(precinct=[f"{bag:03}" for bag in bags], label=np.array(["no", "yes"])[rows["label"]])
+    spark.createDataFrame(rows).write.format("delta").save(str(folder / "voters"))
+    totals = pd.crosstab(rows["precinct"], rows["label"])
+    totals.loc["999"] = 5
+    totals.to_csv(folder / "results.csv")
+    return folder
+
+
+def fit(run_cli, folder, model, *more):
+    inputs = "--data", folder / "voters", "--bag-col", "precinct", "--proportions", folder / "results.csv"
+    return run_cli("fit", *inputs, "--feature-cols", "f0,f1", "--kernel-features", 32, "--model", model, *more)
+
+
+def test_fit_then_score_into_delta(run_cli, folder, tmp_path):
+    printed = fit(run_cli, folder, tmp_path / "model", "--json", tmp_path / "summary.json")
+    assert "1,200 rows in 30 bags (1 more have proportions but no rows)" in printed
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["method"], summary["source_version"], summary["classes"]) == ("likelihood", 0, ["no", "yes"])
+
+    run_cli("score", "--data", folder / "voters", "--model", tmp_path / "model", "--output", tmp_path / "scored")
+    scored = DeltaTable(tmp_path / "scored").to_pandas()
+    assert len(scored) == 1200
+    assert scored["positive_probability"].mean() == pytest.approx((scored["label"] == "yes").mean(), abs=1e-4)
+    best = np.mean((scored["f1"] > scored["f0"]) == (scored["label"] == "yes"))
+    assert np.mean(scored["predicted_label"] == scored["label"]) > best - 0.02
+
+
+def test_a_good_model_outlives_a_failed_gate_and_a_missing_overwrite(run_cli, folder, tmp_path):
+    fit(run_cli, folder, tmp_path / "model", "--max-share-error", 0.2)
+    uid = LabelProportionModel.load(str(tmp_path / "model")).uid
+    with pytest.raises(InputError, match="--overwrite"):
+        fit(run_cli, folder, tmp_path / "model")
+    with pytest.raises(InputError, match=r"over --max-share-error 0\.001"):
+        fit(run_cli, folder, tmp_path / "model", "--overwrite", "--max-share-error", 0.001)
+    assert LabelProportionModel.load(str(tmp_path / "model")).uid == uid
+
+
+def test_a_refused_fit_writes_nothing(run_cli, folder, tmp_path):
+    with pytest.raises(InputError, match="rows but no proportions"):
+        fit(run_cli, folder, tmp_path / "model", "--proportions-where", "yes > 20")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_comes_close_to_true_labels(run_cli):
+    majority, from_totals, from_labels = (float(line.split()[-1][:-1]) for line in run_cli("demo").splitlines()[-3:])
+    assert majority + 25 < from_totals > from_labels - 4

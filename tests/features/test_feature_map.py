@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist, pdist
+
+from benchmarks import local_fit
+from llp_spark.features.kernels import KERNELS
+from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
+from tests.simulate import drawn_by_label
+
+
+@pytest.mark.parametrize(("name", "error"), [("nystrom", 0.01), ("fourier", 0.04)])
+def test_features_reproduce_the_gaussian_kernel(name, error):
+    rows = np.random.default_rng(0).normal(size=(600, 5)).astype(np.float32)
+    kernel, whitening, factor = KERNELS[name](rows, 512, 1.0, np.random.default_rng(1))
+    features = factor * (kernel(rows) if whitening is None else kernel(rows) @ whitening)
+    exact = np.exp(-cdist(rows, rows, "sqeuclidean") / (2 * np.median(pdist(rows)) ** 2))
+    assert np.abs(features @ features.T - exact).mean() < error
+
+
+def leaves(state):
+    if isinstance(state, dict | list):
+        for part in state.values() if isinstance(state, dict) else state:
+            yield from leaves(part)
+    else:
+        yield state
+
+
+def test_a_model_holds_no_row():
+    frame, bags = drawn_by_label([(0.9, 0.1), (0.3, 0.7)], 150)
+    frame["name"] = [f"common-{row % 2}" if row > 20 else f"secret-{row // 3}" for row in frame.index]
+    fitted = local_fit.fit(frame, bags)
+    found = list(leaves(to_state(fitted)))
+    assert "common-1" in found
+    assert not [leaf for leaf in found if isinstance(leaf, str) and "secret" in leaf]
+
+    encoded, _ = fitted.feature_map.encoder.encode(local_fit.dataset(frame, bags).piece.rows.columns)
+    exponents = fitted.feature_map.kernel.exponents
+    landmarks = (exponents[:-2] / (-2 * exponents[-2])).T
+    assert cdist(landmarks, encoded).min() > 0.05
+    numbers = np.concatenate([np.ravel(leaf) for leaf in found if isinstance(leaf, np.ndarray | float)])
+    assert not np.isin(frame[["f0", "f1", "f2", "f3"]].to_numpy(), numbers).any()
+
+
+def test_only_listed_classes_are_built_from_a_state():
+    with pytest.raises(KeyError):
+        from_state({"class": "Popen", "args": "true"}, FEATURE_CLASSES)
+
+
+def test_the_sample_is_bounded_and_misses_no_small_bag():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=50_000)})
+    data = local_fit.dataset(frame, np.where(frame.index < 12, "trap", "inbox"), sample_rows=1000)
+    trap = data.bags.keys.to_pylist().index("trap")
+    assert len(data.sample_bags) <= 1500
+    assert np.count_nonzero(data.sample_bags == trap) == 12
+    assert data.sample_weights.sum() == pytest.approx(50_000)
+
+
+def test_a_table_of_duplicates_is_held_whole_as_counts():
+    frame = pd.DataFrame({"age": np.arange(60_000) % 50 * 1.0})
+    data = local_fit.dataset(frame, np.arange(60_000) % 3, sample_rows=1000)
+    assert data.complete
+    assert data.sample_weights.tolist() == [400] * 150
+
+
+def test_a_column_with_a_million_values_does_no_harm():
+    frame, bags = drawn_by_label([(0.9, 0.1), (0.3, 0.7)], 500_000, columns=2)
+    frame["id"] = frame.index.astype(str).astype(object) + "x"
+    fitted = local_fit.fit(frame, bags, kernel="linear", sample_rows=5000)
+    rows = frame[::20]
+    best = np.mean((rows["f1"] > rows["f0"] + 0.2) == rows["label"])
+    assert np.mean(local_fit.probabilities(fitted, rows).argmax(axis=1) == rows["label"]) > best - 0.005

@@ -1,0 +1,134 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from benchmarks import local_fit
+from llp_spark.errors import InputError
+from llp_spark.proportions.fit import fit_proportions
+from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.solver.dataset import Dataset
+from llp_spark.solver.reducing import add_up, reduce_batches
+from tests.simulate import drawn_by_label, precincts
+
+QUICK = settings(max_examples=3, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+SMALL = {"kernel_features": 32}
+
+
+def in_partitions(table, cuts):
+    def reduce(step, pack=None, *_):
+        parts = [table.slice(start, end - start) for start, end in zip([0, *cuts], [*cuts, len(table)], strict=True)]
+        sums = [reduce_batches([batch for batch in part.to_batches() if batch.num_rows], step) for part in parts]
+        return add_up(pack(total, at) if pack and total is not None else total for at, total in enumerate(sums))
+
+    return reduce
+
+
+def case(kind, seed, classes=2):
+    if kind == "natural":
+        return precincts(15, 100, classes, seed=seed)[:2]
+    return drawn_by_label(np.random.default_rng(seed).dirichlet(np.ones(classes), 6), 250, seed=seed)
+
+
+@pytest.mark.parametrize("sample_rows", [40_000, 400])
+@pytest.mark.parametrize(("kind", "method"), [("natural", "auto"), ("by label", "auto"), ("by label", "mean-map")])
+@QUICK
+@given(seed=st.integers(0, 1000), cuts=st.lists(st.integers(0, 1400), max_size=12), by_bag=st.booleans())
+def test_order_and_partitioning_change_nothing(kind, method, sample_rows, seed, cuts, by_bag):
+    frame, bags = case(kind, seed)
+    expected = local_fit.probabilities(
+        local_fit.fit(frame, bags, sample_rows=sample_rows, method=method, **SMALL), frame
+    )
+    order = np.argsort(bags, kind="stable") if by_bag else np.random.default_rng(seed).permutation(len(bags))
+    features, table = local_fit.as_arrow(frame)
+    table = table.append_column("bag", pa.array(bags.astype(str))).take(order)
+    data = Dataset(in_partitions(table, sorted(cuts)), features, sample_rows)
+    fitted = fit_proportions(
+        Problem(data, local_fit.exact_totals(data, bags, frame["label"]), Settings(method, **SMALL))
+    )
+    found = local_fit.probabilities(fitted, frame)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("kind", ["natural", "by label"])
+@QUICK
+@given(seed=st.integers(0, 1000), classes=st.integers(2, 3))
+def test_renaming_classes_changes_nothing(kind, seed, classes):
+    frame, bags = case(kind, seed, classes)
+    renamed = frame.assign(label=classes - 1 - frame["label"])
+    first, second = (local_fit.probabilities(local_fit.fit(rows, bags, **SMALL), frame) for rows in (frame, renamed))
+    np.testing.assert_allclose(first, second[:, ::-1], atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["mean-map", "likelihood"])
+def test_a_weight_of_two_is_a_repeated_row(method):
+    frame, bags = case("by label", 0)
+    weights = 1 + (frame["f1"] > 0).to_numpy()
+    repeated = np.repeat(np.arange(len(frame)), weights)
+    found = []
+    for data in (
+        local_fit.dataset(frame, bags, weight=1.0 * weights),
+        local_fit.dataset(frame.iloc[repeated], bags[repeated]),
+    ):
+        totals = local_fit.exact_totals(data, bags[repeated], frame["label"].iloc[repeated])
+        fitted = fit_proportions(Problem(data, totals, Settings(method, "linear", penalty=1e-3)))
+        found.append(local_fit.probabilities(fitted, frame))
+    np.testing.assert_allclose(*found, atol=2e-3)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize(
+    "awkward",
+    [
+        lambda frame: frame.assign(constant=7.0, nothing=np.nan),
+        lambda frame: frame.assign(twin=frame["f0"], triplet=frame["f0"]),
+        lambda frame: frame.assign(f0=1e12 + frame["f0"], f1=1e-9 * frame["f1"]),
+        lambda frame: frame.assign(
+            f0=np.exp(4 * frame["f0"]), f1=np.sinh(frame["f1"]).mask(frame.index % 300 == 0, -1e9)
+        ),
+        lambda frame: frame.assign(f2=frame["f2"].mask(frame.index % 3 == 0)),
+        lambda frame: frame.assign(id=[f"user-{row}" for row in frame.index]),
+    ],
+    ids=["constant", "duplicate", "offset", "heavy tails", "missing", "unique strings"],
+)
+def test_awkward_columns_cost_no_accuracy(awkward, kernel):
+    frame, bags = drawn_by_label([(0.9, 0.1), (0.5, 0.5), (0.2, 0.8)], 600)
+    rows = awkward(frame)
+    predicted = local_fit.probabilities(local_fit.fit(rows, bags, kernel=kernel, **SMALL), rows).argmax(axis=1)
+    best = np.mean((frame["f1"] > frame["f0"]) == frame["label"])
+    assert np.mean(predicted == frame["label"]) > best - 0.025
+
+
+@pytest.mark.parametrize("method", ["auto", "mean-map", "likelihood"])
+@settings(QUICK, max_examples=40)
+@given(
+    rows=st.lists(
+        st.tuples(st.integers(0, 5), st.sampled_from([0.0, 1.0, 2.5, np.nan]), st.integers(0, 2)),
+        min_size=2,
+        max_size=25,
+    ),
+    sample_rows=st.sampled_from([10, 1000]),
+    blank=st.booleans(),
+)
+def test_tiny_tables_give_a_finite_model_or_a_refusal(method, rows, sample_rows, blank):
+    frame = pd.DataFrame(rows, columns=["bag", "x", "label"])
+    bags = frame.pop("bag").to_numpy()
+    if frame["label"].nunique() < 2:
+        return
+    data = local_fit.dataset(frame, bags, sample_rows)
+    totals = local_fit.exact_totals(data, bags, frame["label"])
+    if blank:
+        totals = replace(totals, shares=np.where(np.arange(len(totals.rows))[:, None] == 0, np.nan, totals.shares))
+    try:
+        problem = Problem(data, totals, Settings(method, **SMALL))
+    except InputError:
+        return
+    fitted = fit_proportions(problem)
+    json.dumps(fitted.summary.to_dict(), allow_nan=False)
+    np.testing.assert_allclose(local_fit.probabilities(fitted, frame).sum(axis=1), 1)

@@ -1,0 +1,29 @@
+"""Data whose labels follow a known rule."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+
+def drawn_by_label(shares, rows, columns=4, gap=2.0, seed=0):
+    """Bags with the given class shares, in which each class is a Gaussian. Returns the rows and their bags."""
+    rng, shares = np.random.default_rng(seed), np.array(shares, float)
+    sizes = np.round(shares * np.reshape(rows, (-1, 1))).astype(int)
+    bags, labels = (np.repeat(index.ravel(), sizes.ravel()) for index in np.indices(shares.shape))
+    features = rng.normal(size=(len(labels), columns)) + gap * np.eye(shares.shape[1], columns)[labels]
+    return pd.DataFrame(features).add_prefix("f").assign(label=labels), bags
+
+
+def precincts(bags, rows, classes=2, shift=0.8, intercept=0.0, seed=0):
+    """Bags with their own mix of people, whose labels depend on their features alone.
+
+    Returns the rows, their bags and their true probabilities.
+    """
+    rng = np.random.default_rng(seed)
+    bag = rng.permutation(np.repeat(np.arange(bags), rows))
+    features = rng.normal(size=(len(bag), 4)) + shift * rng.normal(size=(bags, 4))[bag]
+    scores = 1.2 * features[:, :classes]
+    scores[:, -1] += intercept
+    chances = softmax(scores, axis=1)
+    labels = (chances.cumsum(axis=1) < rng.random(len(bag))[:, None]).sum(axis=1)
+    return pd.DataFrame(features).add_prefix("f").assign(label=labels), bag, chances
