@@ -138,6 +138,11 @@ def _level_columns(sheet: Sheet) -> list[int]:
     for word in _LEVEL_WORDS:
         found = [re.fullmatch(rf"{word}(\d\d?)", fold(name)) for name in sheet.names]
         if levels := sorted((int(match[1]), at) for at, match in enumerate(found) if match):
+            if levels[0][0] > 1 or levels[-1][0] - levels[0][0] != len(levels) - 1:
+                raise InputError(
+                    f"{sheet.source} has the levels {quote_some(sheet.names[at] for _, at in levels)}, so one is "
+                    f"missing or repeated. Correct that, or list those to use with {option('level-cols')}."
+                )
             return [at for _, at in levels]
     return []
 

@@ -13,7 +13,7 @@ def tree_of_lines(lines: list[str], source: str, separator: str) -> Tree | None:
     """One path a line, all or none of them after an id: `3237 - Animals > Live Animals`. None if this is a table."""
     lines = [line.rstrip(",;\t ") for line in lines if line.strip(",;\t ")]  # a spreadsheet's empty columns
     lines = [line[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', line) else line for line in lines]
-    numbered = [match for line in lines if (match := re.fullmatch(r"(\w*\d\w*)\s+-\s+(.+)", line))]
+    numbered = [match for line in lines if (match := re.fullmatch(r"(\w*\d\w*)\s+[-–—]\s+(.+)", line))]
     has_ids = 2 * len(numbered) > len(lines)
     if has_ids and len(numbered) < len(lines):
         with_id = {match[0] for match in numbered}

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.taxonomy.paths import find_paths, split_path
+from llp_spark.taxonomy.paths import composed, find_paths, split_path
 from llp_spark.taxonomy.tree import ITSELF, ROOT, Tree
 
 _SHOWN = 8
@@ -24,7 +24,7 @@ def find(tree: Tree, values: Sequence[str | None], separator: str) -> tuple[Tree
     lost = np.array([at for at in np.flatnonzero(positions < 0).tolist() if values[at]], np.intp)
     if not len(lost):
         return tree, positions
-    spelt = [str(values[at]).strip() for at in lost]
+    spelt = [composed(str(values[at])).strip() for at in lost]
     plain = [value.removesuffix(ITSELF) for value in spelt]
     found = tree.positions(plain)
     if len(unknown := np.flatnonzero(found < 0)):
@@ -42,7 +42,7 @@ def with_new_paths(tree: Tree, values: Sequence[str | None], separator: str, wha
     )
     nodes, parents, names = list(tree.nodes), tree.parents.tolist(), list(tree.names)
     index = dict(zip(nodes, range(len(nodes)), strict=True)) if lost else {}
-    for path in (split_path(value.removesuffix(ITSELF), separator) for value in lost):
+    for path in (split_path(composed(value).removesuffix(ITSELF), separator) for value in lost):
         if path[0] in index and path[0] != ROOT and all(path):
             parent = index[path[0]]
             for name in path[1:]:

@@ -1,15 +1,24 @@
 """Nodes written as whole paths, such as `Toys > Games > Chess`."""
 
+import logging
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from llp_spark.errors import InputError
+from llp_spark.errors import InputError, quote_some
 from llp_spark.taxonomy.edges import tree_of_edges
 from llp_spark.taxonomy.tree import ITSELF, ROOT, Tree
 
 SEPARATOR = " > "
 MAX_LEVELS = 200  # spelling out every ancestor's path takes the square of the depth
+
+log = logging.getLogger("llp_spark")
+
+
+def composed(text: str) -> str:
+    """macOS writes é as two characters and others as one. It is the same name."""
+    return unicodedata.normalize("NFC", text)
 
 
 def split_path(path: str, separator: str = SEPARATOR) -> list[str]:
@@ -30,7 +39,8 @@ def tree_of_paths(
     """The tree of these lists of names and of all that they pass through. A node with no id goes by its path."""
     found: dict[str, tuple[str | None, str]] = {}  # each path's parent and name
     ends = []
-    for names in paths:
+    for given in paths:
+        names = list(map(composed, given))
         ends.append(separator.join(names))
         if not all(names) or len(names) > MAX_LEVELS:
             problem = f"has over {MAX_LEVELS} levels. Give an edge list" if all(names) else "skips a level. Fill it in"
@@ -45,6 +55,9 @@ def tree_of_paths(
         found.update(reversed(new))
     if found.pop(ROOT, None):
         found = {ROOT: (None, ROOT)} | {path: (parent or ROOT, name) for path, (parent, name) in found.items()}
+    spelling: dict[str, str] = {}
+    if twins := [path for path in found if spelling.setdefault(path.casefold(), path) != path]:
+        log.warning("In %s, these paths differ from another only in letter case: %s.", source, quote_some(twins))
     node_of = _ids_of_paths(ends, ids, source) if ids else {}
     return tree_of_edges(
         [node_of.get(path, path) for path in found],
@@ -82,12 +95,12 @@ def paths_of(tree: Tree, separator: str = SEPARATOR) -> list[str]:
 def find_paths(tree: Tree, paths: Iterable[Sequence[str]]) -> np.ndarray:
     """The position of each list of names, with or without the root's; -1 unless exactly one node is there."""
     children: dict[tuple[int, str], int] = {}
-    for at, edge in enumerate(zip(tree.parents.tolist(), tree.names, strict=True)):
+    for at, edge in enumerate(zip(tree.parents.tolist(), map(composed, tree.names), strict=True)):
         children[edge] = -2 if edge in children else at
 
     def follow(at: int, names: Sequence[str]) -> int:
         for name in names:
-            at = children.get((at, name), -2)
+            at = children.get((at, composed(name)), -2)
         return max(at, -1)
 
     return np.array([top if (top := follow(-1, names)) >= 0 else follow(0, names) for names in paths], np.intp)

@@ -63,7 +63,7 @@ def edges(taxonomy):
             "a.csv",
             "\ufeffOur tree\r / \r / ID; Parent ID ;Name\r / 1;;Cats\r / 2;1.0;Food, dry / 3;;Dogs / 4;3.0;Food, dry",
         ),
-        ("a.txt", "# Version: 1 / 1 - Cats / 2 - Cats > Food, dry / 4 - Dogs > Food, dry"),
+        ("a.txt", "# Version: 1 / 1 - Cats / 2 - Cats > Food, dry / 4 – Dogs > Food, dry"),
         ("a.txt.gz", "Cats > Food, dry /  / Dogs>Food, dry"),
         ("a.csv", '"Cats > Food, dry" / "Dogs > Food, dry"'),
         ("a.csv", 'path / "Cats > Food, dry" / "Dogs > Food, dry"'),
@@ -97,6 +97,13 @@ def test_parents_may_refer_to_names_and_columns_may_be_named(read):
     assert edges(read("dept,aisle / A,b", levelCols=["dept", "aisle"])) == {"A > b": "A"}
 
 
+def test_an_accent_is_the_same_however_it_is_encoded_and_letter_case_is_not(read, caplog):
+    taxonomy = read("level1,level2 / Caf\u00e9,a / Cafe\u0301,b / Caf\u00e9,B")
+    assert taxonomy.tree.nodes == ("Café", "Café > a", "Café > b", "Café > B")
+    assert taxonomy.locate(["Cafe\u0301 > a"], [1])[1].tolist() == [1]
+    assert 'only in letter case: "Café > B"' in caplog.text
+
+
 def test_the_first_of_several_parents_can_be_kept(read):
     assert edges(read("node,parent / A,R / B,R / x,B / x,A", severalParents="first"))["x"] == "B"
 
@@ -112,6 +119,7 @@ def test_the_first_of_several_parents_can_be_kept(read):
         ("node,parent / A,R / B,R / x,A / x,B", '"x" is under "A", "B".*--several-parents first'),
         ("node,parent / R, / ,R", '"node" is empty .*line 3'),
         ("level1,level2,level3 / A,b, / A,,c", '"level2" is empty .*line 3'),
+        ("level1,level3 / A,c", "one is missing or repeated"),
         ("1 - A > b / 2 - A > b", 'two ids, "1" and "2"'),
         ("1 - A > b / 1 - A > c", 'the id "1" is both'),
         ("1 - A / 2 - A > b / A > c", 'line "A > c" has no id'),
