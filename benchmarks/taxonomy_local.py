@@ -13,7 +13,7 @@ from llp_spark.taxonomy.risk import Cells, measure_risks
 
 
 def fit_in_memory(rows, sample_rows=SAMPLE_ROWS, kind="text", batch_rows=10_000, **settings):
-    """`kind` says how to read columns of strings."""
+    """`kind` says how to read the columns that are not numbers."""
     names = rows.columns.drop(["label", "weight"], errors="ignore")
     features = [Feature(name, "number" if rows[name].dtype.kind in "if" else kind) for name in names]
     table = pa.table(_inputs(features, rows) | {"bag": rows["label"]} | dict(rows.filter(["weight"])))

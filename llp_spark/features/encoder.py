@@ -70,9 +70,14 @@ class SparseVector:
     factors: np.ndarray
 
     def encode(self, matrix: Matrix) -> sparse.csr_array:
-        cells = _keep_columns(sparse.csr_array(matrix), self.kept)
-        cells.data = np.clip(np.nan_to_num(cells.data * self.factors[cells.indices]), -1e4, 1e4).astype(np.float32)
-        return cells
+        matrix = sparse.csr_array(matrix)
+        # Other cells become stored zeros in the first column, which is faster than taking them out.
+        places, factors = np.zeros(self.length, np.int32), np.zeros(self.length)
+        places[self.kept], factors[self.kept] = np.arange(len(self.kept)), self.factors
+        cells = np.clip(matrix.data * factors.take(matrix.indices), -1e4, 1e4).astype(np.float32)
+        cells[np.isnan(cells)] = 0
+        shape = matrix.shape[0], len(self.kept)
+        return sparse.csr_array((cells, places.take(matrix.indices), matrix.indptr.copy()), shape)
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,8 @@ def fit_loss(
     # 2. The sample's own best λ is too large for all the rows. Exact sums at its solution, for the training rows and
     # the held-out ones apart, correct the sample. Choose λ on that.
     anchor = choice.parameters
-    parts = data.run(feature_map, partial(_sum_parts, loss, anchor), "summing the features", folds=True)
+    run = partial(data.run, feature_map, outputs=anchor.shape[1])
+    parts = run(partial(_sum_parts, loss, anchor), "summing the features", folds=True)
     damping, rough = _damping(sample, data, anchor), _split(loss, sample, 0)
     exact_parts = [_finish(loss, anchor, evaluation, statistics) for evaluation, statistics in parts]
     split = _Split(
@@ -142,7 +143,7 @@ def fit_loss(
     evaluation, statistics = add(*parts)
 
     def exact(points: Sequence[np.ndarray]) -> list[Evaluation]:
-        found = data.run(feature_map, partial(_sum_points, loss, points), "refining the fit")
+        found = run(partial(_sum_points, loss, points), "refining the fit")
         return [_finish(loss, point, sums, statistics) for point, sums in zip(points, found, strict=True)]
 
     whole_sample = _objective(loss, sample, sample.weights, None)

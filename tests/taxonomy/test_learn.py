@@ -172,3 +172,20 @@ def test_a_chain_of_forks_past_the_limit_is_refused():
     data = Dataset(in_memory(pa.table({"x0": np.ones(249), "bag": leaves})), [Feature("u", "number")])
     with pytest.raises(InputError, match="meets 125 nodes"):
         learn(data, tree, tree.positions(data.bags.keys.to_pylist()), Settings())
+
+
+@pytest.mark.parametrize("sample_rows", [40_000, 400])
+def test_wide_vectors_with_signs_and_with_cells_that_training_never_saw(sample_rows):
+    """Only the sign of one cell tells the two classes under A apart, which naive Bayes cannot see."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 3, 1500)
+    cells = (rng.random((1500, 600)) < 0.01) * rng.standard_normal((1500, 600))
+    cells[:, 0], cells[:1200, 300:] = np.array([1, -1, 0])[labels], 0
+    rows = pd.DataFrame({"cells": list(cells), "label": np.array(["A > plus", "A > minus", "B"])[labels]})
+    classifier, _ = fit_in_memory(rows[:1200], sample_rows, kind="vector")
+    found = by_name(classifier, rows[1200:])
+    assert classifier.feature_map.encoder.sparse_width <= 300
+    under_a = labels[1200:] < 2
+    assert np.mean((found["A > plus"] > found["A > minus"])[under_a] == (labels[1200:][under_a] == 0)) > 0.98
+    cells[:, 300:] = 0
+    np.testing.assert_allclose(by_name(classifier, rows.assign(cells=list(cells))[1200:]), found, atol=1e-6)
