@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from scipy import sparse
 from llp_spark.features.hashing import hash_cells, hash_strings, mix
 
 Kind = Literal["number", "string", "text", "vector"]
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 PACKED_NUMBERS = "numbers"  # a list per row that stands for all the number columns
 
@@ -103,7 +103,9 @@ class Columns:
             return np.full(len(self), least)
         sizes = np.full(len(self), 8 * self.numbers.shape[1])
         for matrix in self.vectors:
-            sizes += 8 * (np.diff(matrix.indptr) if sparse.issparse(matrix) else np.count_nonzero(matrix, axis=1))
+            sizes += 8 * (
+                np.count_nonzero(matrix, axis=1) if isinstance(matrix, np.ndarray) else np.diff(matrix.indptr)
+            )
         for column in self.strings:
             sizes += 4 * pc.binary_length(column.values).to_numpy()[column.codes]  # terms outweigh their text
         return np.maximum(sizes, least)
@@ -198,7 +200,7 @@ def _read_vectors(name: str, array: pa.Array, width: int | None) -> tuple[Matrix
 
 
 def _is_mostly_zero(matrix: Matrix) -> bool:
-    return isinstance(matrix, np.ndarray) and 3 * np.count_nonzero(matrix != 0) < matrix.size
+    return isinstance(matrix, np.ndarray) and 3 * int(np.count_nonzero(matrix != 0)) < matrix.size
 
 
 def _stack(matrices: Sequence[Matrix]) -> Matrix:

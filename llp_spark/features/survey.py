@@ -21,7 +21,7 @@ MAX_VECTOR_LENGTH = 2**24
 _PROBLEMS = {
     "infinite": 'Feature column "{name}" is infinite in {rows}. Replace those values with null, or leave the rows out',
     "null": 'Feature column "{name}" is null in {rows}, and a vector cannot be missing. Leave those rows out',
-    "length": 'Feature column "{name}" holds vectors of different lengths. Give them one length, or leave the others out',
+    "length": 'Feature column "{name}" holds vectors of different lengths. Give them one length, or leave some out',
     "long": 'Feature column "{name}" is longer than ' + f"{MAX_VECTOR_LENGTH:,}. Hash it to fewer columns",
     "bag": "The {role} is null in {rows}. Fill it in, or leave those rows out",
     "weight": "The weight is null, negative or not finite in {rows}. Correct it, or leave those rows out",

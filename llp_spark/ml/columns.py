@@ -70,8 +70,9 @@ def _kind(name: str, data_type: T.DataType) -> Kind:
     ):
         return "vector"
     raise InputError(
-        f'Feature column "{name}" is {data_type.simpleString()}. Features are numbers, booleans, dates, strings, arrays '
-        "of numbers or MLlib vectors: convert it, name its fields one by one, or take it out of --feature-cols."
+        f'Feature column "{name}" is {data_type.simpleString()}. Features are numbers, booleans, dates, strings, '
+        "arrays of numbers or MLlib vectors: convert it, name its fields one by one, or take it out of "
+        "--feature-cols."
     )
 
 
@@ -80,8 +81,8 @@ def _plain(frame: DataFrame, feature: Feature) -> Column:
     found = _kind(feature.name, data_type)
     if _DESCRIPTIONS[found] != _DESCRIPTIONS[feature.kind] and not isinstance(data_type, T.NullType):
         raise InputError(
-            f'Feature column "{feature.name}" held {_DESCRIPTIONS[feature.kind]} when the model was fitted, but here it '
-            f"is {data_type.simpleString()}. Cast it to the type it had."
+            f'Feature column "{feature.name}" held {_DESCRIPTIONS[feature.kind]} when the model was fitted, but here '
+            f"it is {data_type.simpleString()}. Cast it to the type it had."
         )
     if isinstance(data_type, VectorUDT):
         # A dense vector's indices are null, and Spark writes a run of null lists to Arrow in quadratic time.

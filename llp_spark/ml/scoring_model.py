@@ -11,6 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from llp_spark.engine.scoring import row_by_row
+from llp_spark.features.columns import Feature
 from llp_spark.ml.columns import check_outputs_are_new
 from llp_spark.ml.params import OutputParams, param
 from llp_spark.ml.persistence import Saved
@@ -42,6 +43,11 @@ class ScoringModel(Saved, Model, OutputParams):
     @abstractmethod
     def classes(self) -> list[str]:
         """The classes, in the order of the probabilities."""
+
+    @property
+    @abstractmethod
+    def features(self) -> tuple[Feature, ...]:
+        """The columns that the model reads."""
 
     @abstractmethod
     def _predict(self, frame: DataFrame, raw: bool) -> Prediction:
