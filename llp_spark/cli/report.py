@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from llp_spark.cli.options import NAMES
 from llp_spark.cli.session import get_session
-from llp_spark.cli.taxonomy import label_options, weights_option
+from llp_spark.cli.taxonomy import label_options, prediction_columns, risk_text_cols, weights_option
 from llp_spark.cli.taxonomy_options import pop_taxonomy
 from llp_spark.errors import InputError
 
@@ -76,11 +76,10 @@ def _taxonomy_or_risks(spark: SparkSession, options: dict[str, Any]) -> Any:
     taxonomy = pop_taxonomy(spark, options, options["encoding"])
     if options["weights"] is not None:
         taxonomy = taxonomy.with_weights(options["weights"], spark)
-    labels, named, groups = (options[name] or [] for name in ("label_col", "prediction_cols", "group_col"))
-    ids = [*labels, *groups, *named, *(level for name in named for level in name.split("+"))]
+    labels, named = options["label_col"], options["prediction_cols"]
+    ids = [*labels, *(risk_text_cols(options) if named else ())]
     frame = read_source(spark, options["data"], options["where"], options["encoding"], text_cols=ids).frame
     if not named:
         return taxonomy.calibrate(frame, labels, options["count_col"])
-    columns = {name.lower() for name in frame.columns}
-    predictions = [name if name.lower() in columns else name.split("+") for name in named]
+    predictions, groups = prediction_columns(frame, named), options["group_col"] or ()
     return taxonomy.risk(frame, labels, predictions, countCol=options["count_col"], groupCol=groups)

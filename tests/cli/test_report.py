@@ -1,6 +1,7 @@
 import html
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,14 @@ def test_a_page_from_labels_and_predictions(run_cli, tmp_path):
     risk, weights = (text_of((tmp_path / name).read_text(encoding="utf-8")) for name in ("risk.html", "weights.html"))
     assert f"guess {1999 / 3360:.3f}" in risk and "Lowest risk: label" in risk
     assert f"02 1 {math.log(5):.2f} 12.5%" in weights
+
+
+def test_the_manuals_example_runs(spark, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(example, {"spark": spark})
+    assert "Books › Maps" in (tmp_path / "risk.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
