@@ -17,6 +17,7 @@ _PERIODS_SHOWN = 14
 @click.option("--period-col", metavar="COL", help="Each period that occurs in this column is replaced whole.")
 @click.option("--bag-col", type=NAMES, help="The column, or columns, that name each row's bag.")
 @click.option("--keep-sample", is_flag=True, help="Also store a bounded sample of real rows. A fit needs it.")
+@click.option("--allow-fewer-rows", is_flag=True, help="Replace a period even with under half the rows it had.")
 @click.option("--feature-map", metavar="SRC", help="Take the feature map of this model, or of these statistics.")
 @feature_options
 @json_option
@@ -39,4 +40,8 @@ def command(data: str, where: str | None, encoding: str, output: str, json_path:
     emit("\n".join(lines), {"data": data, "where": where, "output": output} | asdict(done), json_path)
 
 
-command.params = [option for option in command.params if option.name != "reg_param"]  # λ belongs to the fit
+# With no totals to choose by, λ waits for the fit and the bandwidth has a fixed default.
+command.params = [option for option in command.params if option.name != "reg_param"]
+for option in command.params:
+    if isinstance(option, click.Option) and option.name == "bandwidth":
+        option.help = str(option.help).replace("chosen", "1")

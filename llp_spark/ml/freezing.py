@@ -39,6 +39,7 @@ class Aggregation(FeatureParams):
     bagCol = param("bagCol", "the column that names each row's bag, or a list of them", to_names)
     periodCol = param("periodCol", "the column that names each row's period, such as a date", TypeConverters.toString)
     keepSample = param("keepSample", "also store up to 1.5 sampleRows real rows a period", TypeConverters.toBoolean)
+    allowFewerRows = param("allowFewerRows", "let a period lose over half of its rows", TypeConverters.toBoolean)
     featureMap = param("featureMap", "a model, or other statistics, whose feature map a new table is to take")
 
     def __init__(self, **params: Any) -> None:

@@ -62,6 +62,8 @@ class BagStatistics:
         rows = job.rows(data)
         with spark_errors("Cannot read the data"):
             periods = list_periods(rows, job["periodCol"])
+            if stored and not job["allowFewerRows"]:
+                _check_periods_are_whole(periods, stored)
             frozen = job.freeze(data)
             identity = stored.identity if stored else frozen.identity
             sample_rows = job["sampleRows"] if job["keepSample"] else 0
@@ -93,3 +95,14 @@ class BagStatistics:
         condition = "period IN ('" + "', '".join(names) + "')"
         destination = Destination(self.spark, self.location, replace_where=None if creating else condition)
         destination.write(table, metadata={**record, "periods": names}, partition_by=["period"])
+
+
+def _check_periods_are_whole(periods: list[Period], stored: Stored) -> None:
+    """A filter that grazes the day before must not replace it with an hour's rows."""
+    for period in periods:
+        if 2 * period.rows < (before := stored.rows.get(period.name, 0)):
+            raise InputError(
+                f'Period "{period.name}" has {before:,} rows in {stored.source.location}, and this run would replace '
+                f"them with {period.rows:,}. Pick whole periods with --where or, if that is meant, add "
+                "--allow-fewer-rows."
+            )

@@ -120,7 +120,7 @@ def open_statistics(spark: SparkSession, location: Location) -> Stored:
                 f"{name} mixes the feature maps {quote_some(identities)}, whose sums do not add up. "
                 "Restore an earlier version of it, or aggregate into a new table."
             )
-        parts = frame.where(F.col("kind") == MAP).select("part", "content").collect()
+        parts = frame.where(F.isnull("period") & (F.col("kind") == MAP)).select("part", "content").collect()
     try:
         document = decode(b"\n".join(bytes(part.content) for part in sorted(parts)), name)
         frozen = from_state(document["frozen"], (Frozen, Key, *FEATURE_CLASSES))

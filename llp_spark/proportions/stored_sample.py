@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from llp_spark.features.columns import Feature, Matrix, Strings
 from llp_spark.features.encoder import Encoder
@@ -54,7 +53,7 @@ def _strings(column: Strings) -> pa.Array:
 def _vectors(matrix: Matrix) -> pa.Array:
     """Lists, or sparse vectors laid out as MLlib's."""
     rows, length = matrix.shape
-    if not sparse.issparse(matrix):
+    if isinstance(matrix, np.ndarray):
         return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * length, matrix.ravel())
     starts = matrix.indptr.astype(np.int32)
     lists = [pa.ListArray.from_arrays(starts, cells) for cells in (matrix.indices.astype(np.int32), matrix.data)]

@@ -88,7 +88,7 @@ def test_a_troubled_week_ends_as_a_clean_run_does(spark, run_cli, tmp_path):
     fifth = rows[rows.day == DAYS.date[4]]
     rerun = aggregate(5)
     assert (rerun["rows"], rerun["replaced"]) == ({"2026-03-05": len(fifth)}, {"2026-03-05": (fifth.id % 2 == 0).sum()})
-    for day in (6, 2, 7):
+    for day in (6, 2, 7):  # with the backfill of the 2nd
         aggregate(day)
     fit_and_score(nightly, totals, 7)
 
