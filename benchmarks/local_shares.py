@@ -2,15 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from local_fit import as_arrow
 
+from benchmarks.local_fit import as_arrow
 from llp_spark.proportions import prevalence, subgroups
 from llp_spark.proportions.shifts import BagRows, solve_shifts
 
 
 def batch_statistics(fitted, frame):
     """One row of numbers for each row of `frame`; `batch_shares` takes any selection of them."""
-    return prevalence.row_statistics(fitted.ensemble(fitted.reference), _batch(frame))[0]
+    return prevalence.row_statistics(fitted.ensemble(fitted.reference), fitted.reference.sharpening, _batch(frame))[0]
 
 
 def batch_shares(fitted, statistics):

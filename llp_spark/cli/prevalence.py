@@ -39,7 +39,6 @@ def command(
 ) -> None:
     """Estimate class shares, with 95% intervals."""
     spark = get_session()
-    from pyspark.sql import Observation
     from pyspark.sql import functions as F
 
     from llp_spark.ml.model import LabelProportionModel
@@ -67,30 +66,23 @@ def command(
     shares = model.prevalence(source.frame, by, subgroups, **layout_params(options, encoding))
 
     logging.getLogger("llp_spark").info("Estimating the shares of %s into %s", data, output)
-    counts, first = Observation(), F.col("label") == model.classes[0]
-    unusual = F.col("unusual") if "unusual" in shares.columns else F.lit(False)
-    measures = {"groups": F.count_if(first), "rows": F.sum(F.when(first, F.col("rows")))}
-    measures["unusual_groups"] = F.count_if(first & unusual)
-    observed = shares.observe(counts, *(value.alias(name) for name, value in measures.items()))
-    destination.write(observed, small=destination.format == "csv", metadata=record)
+    destination.write(shares, small=destination.format == "csv", metadata=record)
 
     # Reading the result back spares a second pass over the data.
     written = read_source(spark, output, replace_where, text_cols=[*names, "label"]).frame
     shown = written.orderBy(*map(quoted, [*names, "label"])).limit(_SHOWN_ROWS).collect()
-    found, text = counts.get, [_line(row, names) for row in shown]
-    if (more := found["groups"] * len(model.classes) - len(shown)) > 0:
-        text.append(f"and {more:,} more lines")
-    text.append(f"Wrote the shares of {found['rows']:,} rows to {output}.")
-    if found["unusual_groups"]:
+    unusual = F.col("unusual").cast("boolean") if "unusual" in shares.columns else F.lit(False)
+    lines, rows, marked = written.agg(F.count("*"), F.sum("rows"), F.count_if(unusual)).collect()[0]
+    groups, rows, marked = (count // len(model.classes) for count in (lines, rows, marked))
+    text = [_line(row, names) for row in shown] + [f"and {lines - len(shown):,} more lines"] * (lines > len(shown))
+    text.append(f"Wrote the shares of {rows:,} rows to {output}.")
+    if marked:
         text.append(
-            f"{found['unusual_groups']:,} of {found['groups']:,} batches are unlike any mixture of the classes, so their "
-            "shares and intervals cannot be trusted. The column `unusual` marks them."
+            f"{marked:,} of {groups:,} batches are unlike any mixture of the classes, so their shares and intervals "
+            "cannot be trusted. The column `unusual` marks them."
         )
-    emit(
-        "\n".join(text),
-        record | {"output": output, **found, "first_shares": [row.asDict() for row in shown]},
-        json_path,
-    )
+    found = {"output": output, "rows": rows, "groups": groups, "unusual_groups": marked}
+    emit("\n".join(text), record | found | {"first_shares": [row.asDict() for row in shown]}, json_path)
 
 
 def _line(row: "Row", names: list[str]) -> str:

@@ -27,7 +27,7 @@ def find_shifts(
 ) -> ByGroup:
     """`rows` has the features, BAG and maybe a weight. `hashes` is sorted, and `sizes` counts each bag's rows."""
     shifts, open_bags = np.zeros(targets.shares.shape, np.float32), np.arange(len(hashes))
-    limit = sample_limit(shifts.shape[1])
+    limit = sample_limit(targets.shares.shape[1])
     targets = replace(targets, shares=targets.shares.copy())
     for _ in range(_MAX_ROUNDS):
         if not len(open_bags):

@@ -77,7 +77,8 @@ def subgroup_shares(
             "%s is not a feature of the model, so its subgroups differ only as far as their features do.",
             quote_some(unknown),
         )
-    statistics = partial(subgroups.row_statistics, fitted.ensemble(reference), prior, adjustment and adjustment.shifts)
+    shifts = adjustment.shifts if adjustment else None
+    statistics = partial(subgroups.row_statistics, fitted.ensemble(reference), prior, shifts)
     sums = _sums(fitted, frame, names, statistics, weight | ({BAG: adjustment.bag} if adjustment else {}))
     if adjustment:
         sums = map_groups(sums, BAG, partial(pin_cells, reference, adjustment.doubts), sums.drop(BAG).schema)
@@ -124,7 +125,8 @@ def _batch_estimates(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight
             "batch, and rows picked by a feature do not. Use --subgroups."
         )
     reference = _reference(fitted)
-    sums = _sums(fitted, frame, by, partial(prevalence.row_statistics, fitted.ensemble(reference)), weight)
+    statistics = partial(prevalence.row_statistics, fitted.ensemble(reference), reference.sharpening)
+    sums = _sums(fitted, frame, by, statistics, weight)
     return _estimates(sums, partial(prevalence.estimate_shares, reference))
 
 

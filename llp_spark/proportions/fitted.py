@@ -10,6 +10,7 @@ from llp_spark.features.feature_map import FeatureMap, Scorer
 from llp_spark.features.hashing import mix
 from llp_spark.proportions.mean_map import class_scores
 from llp_spark.proportions.summary import Summary
+from llp_spark.solver.objective import softmax
 from llp_spark.taxonomy.tree import Tree
 
 
@@ -50,6 +51,20 @@ class Ensemble:
 
 
 @dataclass(frozen=True)
+class Sharpening:
+    """Turns class scores into g, the probabilities that shares are read from."""
+
+    factor: float
+    shift: np.ndarray
+
+    def scores(self, scores: np.ndarray) -> np.ndarray:
+        return self.factor * scores + self.shift
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(self.scores(scores))[0]
+
+
+@dataclass(frozen=True)
 class Unmixing:
     """Eq. 15 without its constraints: shares = mean of g @ matrix + offset. All are in the order of the classes.
 
@@ -85,13 +100,14 @@ class Probes:
 class Reference:
     """refits: refits × features × outputs, each without a part of the training rows; none if the model is very wide.
 
-    row_error: classes, the sampling variance of one row's probability.
+    shared_error: classes, the variance of a subgroup's share that a jackknife over the refits does not show.
     contrast_error: the relative error to allow in how far the probabilities set rows apart.
     """
 
     refits: np.ndarray
-    row_error: np.ndarray
+    shared_error: np.ndarray
     contrast_error: float
+    sharpening: Sharpening
     unmixing: Unmixing
     probes: Probes
 
@@ -117,7 +133,7 @@ class Fitted:
 
 
 def probe_directions(feature_map: FeatureMap) -> np.ndarray:
-    """Features × a few: random directions, and the one in which rows unlike all others lie. Saved models rely on them."""
+    """Features × a few: random directions, and the one in which rows unlike all others lie. Saved models need them."""
     width, basis = feature_map.width, feature_map.basis
     count = int(np.clip(2**21 // width, 2, 16))
     directions = mix(np.arange(width * count, dtype=np.uint64)).reshape(width, count) / 2.0**63 - 1
@@ -127,4 +143,4 @@ def probe_directions(feature_map: FeatureMap) -> np.ndarray:
     return directions
 
 
-FITTED_CLASSES = (Fitted, Probes, Reference, Unmixing)
+FITTED_CLASSES = (Fitted, Probes, Reference, Sharpening, Unmixing)

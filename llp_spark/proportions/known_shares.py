@@ -137,7 +137,7 @@ def gather(
 
 
 def settle(targets: Targets, present: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, ...]:
-    """For the bags that `evidence` holds whole: their positions, new shifts, filled shares, and how far off they were."""
+    """For the bags of `evidence`: their positions, new shifts, filled shares, and how far off they were."""
     bags, within = np.unique(evidence.bags, return_inverse=True)
     targets, present = targets.take(bags), present[bags].astype(float)
     sample, sums = (

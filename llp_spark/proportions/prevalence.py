@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import chdtri
 
-from llp_spark.proportions.fitted import Ensemble, Probes, Reference, Unmixing
-from llp_spark.solver.objective import softmax
+from llp_spark.proportions.fitted import Ensemble, Probes, Reference, Sharpening, Unmixing
 
 Z = 1.959964  # of a 95% interval
 _FALSE_ALARMS = 1e-4
@@ -28,11 +27,11 @@ class Shares:
     unusual: np.ndarray | None = None
 
 
-def row_statistics(ensemble: Ensemble, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+def row_statistics(ensemble: Ensemble, sharpening: Sharpening, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
     """What `estimate_shares` needs the mean of, and which rows could not be scored."""
     scores, projections, unusable = ensemble.scores(batch)
     # The class means were taken under the refits, so new rows are seen through them too.
-    probabilities = [softmax(member)[0] for member in scores[1:] or scores]
+    probabilities = [sharpening(member) for member in scores[1:] or scores]
     return np.hstack([sum(probabilities) / len(probabilities), summaries(probabilities, projections)]), unusable
 
 
@@ -72,7 +71,7 @@ def _nearest_on_simplex(free: np.ndarray, metric: np.ndarray) -> np.ndarray:
         if not len(outside):
             break
         relaxed = (pull + stiffness * (point - debt)) @ inverse
-        relaxed += (1 - relaxed.sum(axis=1, keepdims=True)) / len(metric)
+        relaxed += (1 - relaxed.sum(axis=1, keepdims=True)) * inverse.sum(axis=0) / inverse.sum()
         last, point = point, _project(relaxed + debt)
         debt += relaxed - point
         shares[outside] = point
@@ -94,12 +93,14 @@ def _interval(unmixing: Unmixing, shares: np.ndarray, rows: np.ndarray) -> tuple
     constant = shares @ unmixing.row_variances / rows[:, None] + unit * (pulled * shares).sum(axis=1, keepdims=True)
     linear = (moves * unmixing.row_variances.T).sum(axis=1) / rows[:, None] + 2 * unit * (pulled @ moves)
     leading = 1 - Z**2 * unit * ((moves @ errors) * moves).sum(axis=1)
-    # Where the class means' error could undo their difference, the interval has no end on one side, or on either.
     half, constant = Z**2 * linear / 2, Z**2 * (constant + unmixing.blind) + 1e-18
-    root = np.sqrt(np.maximum(np.square(half) + leading * constant, 0))
-    bounded = np.square(half) + leading * constant > 0
-    down, up = (constant / np.maximum((root + side * half) * bounded, 1e-300) for side in (1, -1))
-    return np.maximum(shares - down, 0), np.minimum(shares + up, 1)
+    root, ends = np.sqrt(np.maximum(np.square(half) + leading * constant, 0)), []
+    for end in (0, 1):
+        room, towards = np.abs(end - shares), half * (2 * end - 1)
+        # Where the class means' error could undo their difference, the far end may fit although nearer values do not.
+        fits = leading * np.square(room) - 2 * towards * room <= constant
+        ends.append(np.where(fits, end, shares + (2 * end - 1) * constant / np.maximum(root - towards, 1e-300)))
+    return ends[0], ends[1]
 
 
 def _unlike(

@@ -3,7 +3,7 @@
 Its error has three parts: the luck of the rows' labels, Σp(1 − p); the model's sampling error, by the jackknife; and
 an allowance for setting subgroups too far apart or not far enough, which totals alone can never rule out.
 
-A group's statistics are sums, laid out as (parts × classes): the five below, then each refit's difference from the model.
+A group's statistics are sums, as parts × classes: the five below, then each refit's difference from the model.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from llp_spark.proportions.prevalence import Shares, Z
 from llp_spark.solver.objective import softmax
 
 _EXPECTED, _VARIANCE, _BASELINE, _LEAST, _MOST, _REFITS = range(6)
-_SHARED_ERROR = 0.2  # without a jackknife: the part of a row's sampling variance that its subgroup has in common
+JACKKNIFE_REFITS = 3  # the fewest that are of use
 _BAG_EFFECT = 3.0  # how far a subgroup's log-odds vary between bags, per unit of the contrast's error
 
 
@@ -64,9 +64,8 @@ def subgroup_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -
     shares, refits = parts[:, _EXPECTED], parts[:, _REFITS:]
     allowance = reference.contrast_error * (shares - parts[:, _BASELINE])
     squares = Z**2 * (np.maximum(parts[:, _VARIANCE], 0) / rows[:, None] + np.square(allowance))
-    if (count := refits.shape[1]) > 2:
+    squares += Z**2 * reference.shared_error
+    if (count := refits.shape[1]) >= JACKKNIFE_REFITS:
         squares += stdtrit(count - 1, 0.975) ** 2 * (count - 1) * refits.var(axis=1)
-    else:
-        squares += Z**2 * _SHARED_ERROR * reference.row_error
     lower = np.clip(np.maximum(shares - np.sqrt(squares), parts[:, _LEAST]), 0, shares)
     return Shares(shares, lower, np.clip(np.minimum(shares + np.sqrt(squares), parts[:, _MOST]), shares, 1))

@@ -1,0 +1,51 @@
+"""Shifts that make bags add up, against a general optimiser and against sums by hand."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+from scipy.stats import poisson
+
+from llp_spark.proportions.known_shares import Evidence, Targets, settle
+from llp_spark.proportions.shifts import BagRows, solve_shifts
+
+
+@pytest.mark.parametrize("classes", [2, 3, 40])
+@pytest.mark.parametrize("spread", [0.0, 1.0, 30.0])
+def test_every_bag_adds_up_however_wrong_and_sure_its_rows(classes, spread):
+    rng = np.random.default_rng(classes)
+    bags = rng.permutation(np.repeat(np.arange(200), rng.integers(1, 40, 200)))
+    scores, weights = spread * rng.normal(size=(len(bags), classes)), rng.uniform(0.1, 3, len(bags))
+    counts = np.zeros((200, classes))
+    np.add.at(counts, (bags, rng.integers(classes, size=len(bags))), weights)
+
+    shifts = solve_shifts(BagRows(scores, weights, bags, 200), counts, np.zeros(200))
+    sums = np.zeros_like(counts)
+    np.add.at(sums, bags, weights[:, None] * softmax(scores + shifts[bags], axis=1))
+    assert sums == pytest.approx(counts, abs=1e-5)
+
+
+@pytest.mark.parametrize("counts", [[-2.0, 32.0], [-3.0, 20.0, 13.0]])
+def test_noisy_counts_are_followed_only_in_part(counts):
+    scores, counts = np.random.default_rng(0).normal(size=(30, len(counts))), np.array(counts)
+    best = minimize(lambda b: logsumexp(scores + b, axis=1).sum() - b @ counts + 9 / 2 * b @ b, 0 * counts).x
+    found = solve_shifts(BagRows(scores, np.ones(30), np.zeros(30, int), 1), counts[None], np.array([9.0]))
+    assert found[0] == pytest.approx(best, abs=1e-4)
+
+
+def targets(shares, ceiling, population=100.0):
+    return Targets(np.array([shares]), np.array([ceiling]), np.array([population]), np.zeros(1))
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.3])
+def test_a_suppressed_count_is_its_mean_under_the_threshold(rate):
+    mean = np.average(range(5), weights=poisson.pmf(range(5), 100 * rate))
+    filled = targets([0.5, np.nan, np.nan], [0, 5, 0]).filled(np.array([[0.2, rate, 0.8 - rate]]))
+    assert filled[0] == pytest.approx([0.5, mean / 100, 0.5 - mean / 100])
+
+
+def test_a_bag_that_counts_nobody_is_left_as_it_is():
+    scores = np.random.default_rng(0).normal(size=(9, 2))
+    evidence = Evidence(np.zeros(9, int), np.ones(9), np.zeros(9, bool), scores)
+    shifts = settle(targets([np.nan, np.nan], [0, 0]), np.zeros((1, 2)), evidence)[1]
+    assert shifts == pytest.approx(np.zeros((1, 2)), abs=1e-9)
