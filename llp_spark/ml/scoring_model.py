@@ -25,6 +25,7 @@ class Prediction:
     index: the position in `classes` of the most probable class.
     probability, raw: arrays in the order of `classes`.
     more: further columns that `score` adds, by name.
+    steps: helper columns that the others read. They are added in turn, and dropped at the end.
     """
 
     label: Column
@@ -32,6 +33,7 @@ class Prediction:
     probability: Column
     raw: Column
     more: dict[str, Column]
+    steps: Sequence[dict[str, Column]] = ()
 
 
 class ScoringModel(Saved, Model, OutputParams):
@@ -77,7 +79,7 @@ class ScoringModel(Saved, Model, OutputParams):
             (self["predictionCol"], found.index.cast("double")),
             ("predicted_label", found.label),
         ]
-        return self._with_columns(dataset, [(name, values) for name, values in outputs if name])
+        return self._with_columns(dataset, [(name, values) for name, values in outputs if name], found.steps)
 
     def _checked_predict(self, frame: DataFrame, raw: bool) -> Prediction:
         self._require({"threshold": (lambda threshold: 0 <= threshold <= 1, "from 0 to 1")})
@@ -85,13 +87,17 @@ class ScoringModel(Saved, Model, OutputParams):
 
     def _with_scores(self, frame: DataFrame, found: Prediction) -> DataFrame:
         outputs = [("predicted_label", found.label), ("probability", found.probability), *found.more.items()]
-        return self._with_columns(frame, outputs)
+        return self._with_columns(frame, outputs, found.steps)
 
-    def _with_columns(self, frame: DataFrame, outputs: Sequence[tuple[str, Column]]) -> DataFrame:
+    def _with_columns(
+        self, frame: DataFrame, outputs: Sequence[tuple[str, Column]], steps: Sequence[dict[str, Column]] = ()
+    ) -> DataFrame:
         named = {self["outputPrefix"] + name: values for name, values in outputs}
         check_outputs_are_new(frame, list(named))
         rows = row_by_row(frame, column(frame, self.features[0].name)[0])
-        return rows.select("*", *(values.alias(name) for name, values in named.items()))
+        for added in (*steps, named):
+            rows = rows.select("*", *(values.alias(name) for name, values in added.items()))
+        return rows.drop(*(name for added in steps for name in added)) if steps else rows
 
 
 def _without_point(labels: Column) -> Column:
