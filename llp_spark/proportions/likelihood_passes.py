@@ -73,8 +73,7 @@ class ExactLikelihood:
         starts = np.hstack([start] * local.fold_count)
         chosen = local.choose(local.cross_fit(rough.prior, starts), factors)
         first, prior = self._valued(first, chosen.prior), chosen.prior
-        sampled = np.bincount(self._features.sample.bags, minlength=len(self._portions))
-        if len(self._bags) == len(sampled) and (self._traced or sampled.mean() >= 100):
+        if self._traced == len(self._portions):
             solution, last = self._step_once_a_pass(first, prior)
             local = self._local(last)
         else:

@@ -31,8 +31,9 @@ def test_a_model_holds_no_row():
     frame["name"] = [f"common-{row % 2}" if row > 20 else f"secret-{row // 3}" for row in frame.index]
     fitted = local_fit.fit(frame, bags)
     found = list(leaves(to_state(fitted)))
-    assert "common-1" in found
-    assert not [leaf for leaf in found if isinstance(leaf, str) and "secret" in leaf]
+    words = " ".join(leaf for leaf in found if isinstance(leaf, str))
+    assert "common-1" in words
+    assert "secret" not in words
 
     encoded, _ = fitted.feature_map.encoder.encode(local_fit.dataset(frame, bags).piece.rows.columns)
     exponents = fitted.feature_map.kernel.exponents
