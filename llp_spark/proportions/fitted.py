@@ -52,13 +52,14 @@ class Ensemble:
 
 @dataclass(frozen=True)
 class Sharpening:
-    """Turns class scores into g, the probabilities that shares are read from."""
+    """Turns class scores into g, the probabilities that shares are read from. `classes` are those that some bag held."""
 
+    classes: np.ndarray
     factor: float
     shift: np.ndarray
 
     def scores(self, scores: np.ndarray) -> np.ndarray:
-        return self.factor * scores + self.shift
+        return self.factor * scores[:, self.classes] + self.shift
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return softmax(self.scores(scores))[0]
@@ -66,7 +67,7 @@ class Sharpening:
 
 @dataclass(frozen=True)
 class Unmixing:
-    """Eq. 15 without its constraints: shares = mean of g @ matrix + offset. All are in the order of the classes.
+    """Eq. 15 without its constraints: shares = mean of g @ matrix + offset. It knows the classes of `Sharpening`.
 
     metric: the quadratic form that eq. 15 minimises around that solution.
     row_variances: true class × class, the variance of one row's contribution to a share.

@@ -50,7 +50,9 @@ def estimate_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -
     lower, upper = _interval(unmixing, shares, rows)
     outside = np.abs(free - shares) > _MATERIAL_SHARE + 2 * np.maximum(shares - lower, upper - shares)
     unusual = outside.any(axis=1) | _unlike(reference.probes, unmixing, free, shares, seen, rows)
-    return Shares(shares, lower, upper, unusual)
+    found = np.zeros((3, len(rows), len(reference.shared_error)))
+    found[:, :, reference.sharpening.classes] = shares, lower, upper
+    return Shares(found[0], found[1], found[2], unusual)
 
 
 def _project(points: np.ndarray) -> np.ndarray:

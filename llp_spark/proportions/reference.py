@@ -34,7 +34,9 @@ def build_reference(problem: Problem, learned: Learned, held_out: HeldOut, assum
 
     sharpening = _sharpening(problem, held_scores, sample.weights * unseen, separate)
     theirs, own = (np.hstack([each, summaries([each], projections)]) for each in map(sharpening, scores))
-    view = SampleView(theirs, own, unseen, sample.weights, _posterior(problem, sharpening.scores(held_scores)))
+    view = SampleView(
+        theirs, own, unseen, sample.weights, _posterior(problem, sharpening, held_scores), sharpening.classes
+    )
 
     refits = np.stack(held_out.parameters)
     refits = refits if refits.size <= _MAX_REFIT_CELLS else refits[:0]
@@ -55,16 +57,20 @@ def build_reference(problem: Problem, learned: Learned, held_out: HeldOut, assum
 
 def _sharpening(problem: Problem, scores: np.ndarray, weights: np.ndarray, separate: bool) -> Sharpening:
     """Shares vary least when read from the true probabilities, and a penalised model's are often too timid."""
-    best, least = Sharpening(1.0, np.zeros(scores.shape[1])), np.inf
+    classes = np.flatnonzero(problem.present | (problem.present.sum() < 2))
+    best, least = Sharpening(classes, 1.0, np.zeros(len(classes))), np.inf
     if not separate or problem.worth_in_labels < _LABELS_TO_SHARPEN:
         return best
     rows = np.flatnonzero(weights)[:10_000]  # the sample is in random order
-    scores, weights, shares = scores[rows], weights[rows], problem.shares[problem.data.sample_bags[rows]]
+    scores, weights, shares = scores[rows], weights[rows], problem.shares[problem.data.sample_bags[rows]][:, classes]
+    if np.linalg.matrix_rank(shares) < len(classes):
+        return best
     solving = np.linalg.pinv(np.sqrt(weights)[:, None] * shares) * np.sqrt(weights)
-    overall = weights @ softmax(scores)[0]
+    overall = weights @ best(scores)
     for factor in (1.0, 2.0, 4.0, 8.0):
-        whole = BagRows(factor * scores, weights, np.zeros(len(rows), int), 1)
-        candidate = Sharpening(factor, solve_shifts(whole, overall[None], np.zeros(1), tolerance=1e-3, max_steps=10)[0])
+        whole = BagRows(factor * scores[:, classes], weights, np.zeros(len(rows), int), 1)
+        shift = solve_shifts(whole, overall[None], np.zeros(1), tolerance=1e-3, max_steps=10)[0]
+        candidate = Sharpening(classes, factor, shift)
         probabilities = candidate(scores)
         spread = np.average(np.square(probabilities @ np.linalg.pinv(solving @ probabilities)).sum(axis=1), 0, weights)
         if spread >= least:
@@ -73,16 +79,16 @@ def _sharpening(problem: Problem, scores: np.ndarray, weights: np.ndarray, separ
     return best
 
 
-def _posterior(problem: Problem, scores: np.ndarray) -> np.ndarray:
+def _posterior(problem: Problem, sharpening: Sharpening, scores: np.ndarray) -> np.ndarray:
     """q: each row's probabilities, given also the shares of its bag where the sample stands for that bag."""
-    data, totals = problem.data, problem.totals
-    usable = data.well_sampled & ~np.isnan(totals.shares).any(axis=1)
+    data, shares, scores = problem.data, problem.totals.shares[:, sharpening.classes], sharpening.scores(scores)
+    usable = data.well_sampled & np.isclose(shares.sum(axis=1), 1)
     usable &= np.bincount(data.sample_bags, data.sample_weights, len(usable)) > 0
     rows = BagRows(scores, data.sample_weights, data.sample_bags, len(usable)).of_bags(usable)
     sizes = rows.sum(np.ones(len(rows.bags)))
     noise = problem.noise[0][usable] * np.square(sizes)
-    shifts = np.zeros(totals.shares.shape)
-    shifts[usable] = solve_shifts(rows, totals.shares[usable] * sizes[:, None], noise, tolerance=1e-4, max_steps=10)
+    shifts = np.zeros(shares.shape)
+    shifts[usable] = solve_shifts(rows, shares[usable] * sizes[:, None], noise, tolerance=1e-4, max_steps=10)
     return softmax(np.add(scores, shifts[data.sample_bags], order="F"))[0]
 
 
@@ -98,8 +104,9 @@ def _shares_are_precise(problem: Problem) -> bool:
 
 def _miscalibration(probabilities: np.ndarray, view: SampleView, unmixing: Unmixing, prior: np.ndarray) -> float:
     """If the probabilities are right, the rows weighted by those of one class look like that class alone."""
+    probabilities, prior = probabilities[:, view.classes], prior[view.classes]
     found = class_portions(probabilities, view.unseen_weights).T @ view.probabilities @ unmixing.matrix
-    return float(min(abs(prior @ (found.diagonal() + unmixing.offset - prior) / (1 - prior @ prior) - 1), 1))
+    return float(min(abs(prior @ (found.diagonal() + unmixing.offset - prior) / max(1 - prior @ prior, 1e-12) - 1), 1))
 
 
 def _confounding(problem: Problem, held_out: HeldOutBags | None, probabilities: np.ndarray) -> float:

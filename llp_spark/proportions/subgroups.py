@@ -39,7 +39,7 @@ def given_totals(
     bags: each cell's bag, ascending from zero. Per bag, `unseen` is the share of its population that is not among the
     rows, and `noise` the variance of its counts.
     """
-    cells = sums.reshape(len(sums), -1, len(reference.unmixing.offset)).copy()
+    cells = sums.reshape(len(sums), -1, len(reference.shared_error)).copy()
     starts = np.flatnonzero(np.diff(bags, prepend=-1))
     whole, size = np.add.reduceat(cells, starts)[bags], np.add.reduceat(rows, starts)[bags, None] + 1e-300
     rows, unseen, noise = rows[:, None], unseen[bags, None], noise[bags, None]
@@ -60,7 +60,7 @@ def given_totals(
 
 def subgroup_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -> Shares:
     """Each subgroup's shares, from its number of rows and its means of `row_statistics`."""
-    parts = means.reshape(len(means), -1, len(reference.unmixing.offset))
+    parts = means.reshape(len(means), -1, len(reference.shared_error))
     shares, refits = parts[:, _EXPECTED], parts[:, _REFITS:]
     allowance = reference.contrast_error * (shares - parts[:, _BASELINE])
     squares = Z**2 * (np.maximum(parts[:, _VARIANCE], 0) / rows[:, None] + np.square(allowance))

@@ -24,6 +24,7 @@ class SampleView:
 
     held_out, own: rows × values, under the row's refit and under the model itself.
     unseen: zero unless the refit lacked the row, and scaled to a mean of one. posterior: q.
+    classes: the positions of the classes that g and q have.
     """
 
     held_out: np.ndarray
@@ -31,15 +32,16 @@ class SampleView:
     unseen: np.ndarray
     weights: np.ndarray
     posterior: np.ndarray
+    classes: np.ndarray
 
     @property
     def probabilities(self) -> np.ndarray:
-        return self.held_out[:, : self.posterior.shape[1]]
+        return self.held_out[:, : len(self.classes)]
 
     @property
     def drift(self) -> np.ndarray:
         """How far the refits' probabilities are from the model's."""
-        return self.probabilities - self.own[:, : self.posterior.shape[1]]
+        return self.probabilities - self.own[:, : len(self.classes)]
 
     @property
     def unseen_weights(self) -> np.ndarray:
@@ -62,15 +64,16 @@ def fit_unmixing(
     problem: Problem, view: SampleView, implied_rows: float, confounding: float | None
 ) -> tuple[Unmixing, Probes]:
     """`implied_rows` is the most that n₀ can be. With a `confounding`, the relative error of C₀, bags count as one."""
-    classes, prior, weights = view.posterior.shape[1], problem.target_shares, view.unseen_weights
-    system, by_class = _system(problem, view.posterior, confounding is None), class_portions(view.posterior, weights)
+    classes, prior, weights = len(view.classes), problem.target_shares[view.classes], view.unseen_weights
+    system, by_class = _system(problem, view, confounding is None), class_portions(view.posterior, weights)
     # Where only some rows were held out, they show how far the model flatters its own rows, and correct all of them.
     values = view.own + view.unseen[:, None] * (view.held_out - view.own)
     weighted = system.shares * system.weights[:, None]
     gram, sums = weighted.T @ system.shares, weighted.T @ values
     implied = class_portions(view.posterior, view.weights).T @ values
-    within = _second_moments(view.probabilities, weights)
-    within -= _second_moments(by_class.T @ view.probabilities, weights @ view.posterior)
+    centred = view.probabilities - np.average(view.probabilities, axis=0, weights=weights)
+    between = _second_moments(by_class.T @ centred, weights @ view.posterior)
+    within = (1 + 1e-6) * _second_moments(centred, weights) - between  # never nothing, though classes may lie apart
 
     if confounding is None:
         implied_rows = _implied_rows(implied_rows, gram, (sums - gram @ implied)[:, :classes], within)
@@ -100,7 +103,7 @@ def class_portions(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray
     return parts / parts.sum(axis=0)
 
 
-def _system(problem: Problem, posterior: np.ndarray, separate: bool) -> _System:
+def _system(problem: Problem, view: SampleView, separate: bool) -> _System:
     data, totals, bags = problem.data, problem.totals, problem.data.sample_bags
     draws = problem.draws
     held = np.bincount(bags, draws, len(totals.rows))
@@ -108,13 +111,15 @@ def _system(problem: Problem, posterior: np.ndarray, separate: bool) -> _System:
     factors, pattern = problem.noise
     if separate:
         # A bag that the sample holds more densely than others tells more, so each row counts once.
-        shares, weights, strata = problem.shares[bags], data.sample_weights, bags
+        shares, weights, strata = problem.shares[bags][:, view.classes], data.sample_weights, bags
     else:
         weights, strata = data.sample_weights, np.zeros(len(bags), int)
-        shares = np.broadcast_to(weights @ posterior / weights.sum(), posterior.shape)
+        shares = np.broadcast_to(weights @ view.posterior / weights.sum(), view.posterior.shape)
     scales = np.bincount(strata, weights) / np.maximum(np.bincount(strata, np.square(weights) / draws), 1e-300)
     sampling = unseen[bags, None] * np.maximum(shares * (1 - shares), 0)
-    return _System(shares, weights * scales[strata], sampling + np.outer((held * factors)[bags], pattern.diagonal()))
+    return _System(
+        shares, weights * scales[strata], sampling + np.outer((held * factors)[bags], pattern.diagonal()[view.classes])
+    )
 
 
 def _implied_rows(most: float, gram: np.ndarray, surprise: np.ndarray, within: np.ndarray) -> float:
@@ -136,7 +141,7 @@ def _invert(
     centring = np.eye(len(prior)) - 1 / len(prior)
     whitened = _whitening(within, 1e-3)
     contrasts = centring @ class_means @ whitened
-    metric = contrasts @ contrasts.T + 1e-6 * np.eye(len(prior))
+    metric = contrasts @ contrasts.T + (1e-6 + 1e-13 * np.square(contrasts).sum()) * np.eye(len(prior))
     matrix = whitened @ np.linalg.solve(metric, contrasts).T @ centring
     blind = np.square(centring - centring @ class_means @ matrix).sum(axis=0)
     return matrix, prior - prior @ class_means @ matrix, metric, blind

@@ -97,6 +97,37 @@ def test_features_that_say_nothing_give_an_interval_that_says_nothing(constant):
     assert np.mean(np.array(widths) > 0.9) >= 0.8
 
 
+def test_a_class_that_no_bag_holds_gets_no_share_and_changes_no_other():
+    rng = np.random.default_rng(5)
+    frame = pd.concat([draw(mix, 1000, rng) for mix in MIXES[2]], ignore_index=True)
+    plain = local_fit.problem(frame, np.arange(2000) // 1000, kernel="linear", penalty=1e-4)
+    totals = replace(plain.totals, classes=("0", "0.5", "1"), shares=np.insert(plain.totals.shares, 1, 0, axis=1))
+    batch = draw([0.2, 0.8], 2000, rng)
+    two, three = (shares_of(fit_proportions(problem), batch) for problem in (plain, replace(plain, totals=totals)))
+    assert three.proportion == pytest.approx(np.insert(two.proportion, 1, 0, axis=1), abs=0.005)
+    assert three.upper == pytest.approx(np.insert(two.upper, 1, 0, axis=1), abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_tiny_tables_give_shares_on_the_simplex_within_their_intervals(seed):
+    rng = np.random.default_rng(seed)
+    classes, rows = rng.integers(2, 5), rng.integers(4, 14)
+    labels, bags = (
+        np.arange(rows) % classes,
+        np.append(np.arange(classes), rng.integers(classes + 1, size=rows - classes)),
+    )
+    bags[classes:] = np.where(bags[classes:] == classes, classes, labels[classes:])
+    frame = pd.DataFrame(
+        {"x": [labels, rng.integers(2, size=rows), 0 * labels][seed % 3] * 1.0, "label": labels.astype(str)}
+    )
+    fitted = local_fit.fit(frame, bags, kernel_features=8)
+    for found in (shares_of(fitted, frame[:3]), local_shares.subgroup_shares(fitted, frame, frame["x"], bags)):
+        assert found.proportion.sum(axis=1) == pytest.approx(1)
+        assert (
+            np.diff([0 * found.lower, found.lower, found.proportion, found.upper, 0 * found.upper + 1], axis=0) >= 0
+        ).all()
+
+
 def test_noisy_and_suppressed_totals_still_give_shares():
     rng = np.random.default_rng(3)
     frame = pd.concat([draw([1 - rate, rate], 100, rng, 2.5) for rate in rng.uniform(0, 0.2, 200)], ignore_index=True)
