@@ -89,12 +89,9 @@ def _moments(column: np.ndarray, shares: np.ndarray) -> tuple[float, float, floa
 def _bulk(column: np.ndarray) -> tuple[float, float]:
     """The middle of the values and their typical distance from it. Both are averages, so neither is a row's value."""
     middle = _middle_mean(column)
-    if (
-        column.min() >= 0
-        and middle > 0
-        and (small := _middle_mean(column[(column > 0) & (column <= middle)])) < middle / 3
-    ):
-        return 0.0, small / 4  # amounts that span orders of magnitude get nearly their logarithm
+    lower = column[(column > 0) & (column <= middle)]
+    if column.min() >= 0 and len(lower) and (small := _middle_mean(lower)) < middle / 3:
+        return 0.0, max(small / 4, 1e-150)  # amounts that span orders of magnitude get nearly their logarithm
     distances = np.abs(column - np.median(column))
     return middle, max(2 * _middle_mean(distances[distances > 0]), 1e-150) if distances.any() else 1.0
 
