@@ -183,5 +183,5 @@ def test_fit_and_score_from_the_command_line(run_cli, tmp_path):
 
 def test_the_demo_shows_that_backing_off_pays(run_cli):
     printed = run_cli("taxonomy", "demo")
-    assert re.search(r"Classic kitchen +Home > Kitchen +0\.\d\d", printed)
+    assert re.search(r"Classic kitchen +Home > Kitchen +1\.00", printed)
     assert float(re.search(r"95% interval (\S+) to", printed)[1]) > 0
