@@ -4,8 +4,8 @@ python -m benchmarks.taxonomy_speed [--scale 1] [--rounds 3]
 """
 
 import tempfile
-import tracemalloc
 from collections.abc import Iterator, Mapping
+from functools import partial
 from math import isclose
 from pathlib import Path
 
@@ -28,14 +28,23 @@ FILES = 8
 
 
 def run(bench: Bench) -> Iterator[Race]:
-    yield from against_sql(bench, levels=5)
-    yield from against_sql(bench, levels=3)
-    yield from growth(bench)
+    yield floor_race(bench, bench.rows(50_000_000))
+    for levels in (5, 3):
+        yield weights_race(bench, levels, bench.rows(20_000_000))
+        yield risk_race(bench, levels, bench.rows(20_000_000))
+    yield preparing(bench)
+    yield growth(bench, bench.rows(10_000_000))
 
 
-def against_sql(bench: Bench, levels: int) -> Iterator[Race]:
-    yield weights_race(bench, levels, bench.rows(50_000_000))
-    yield risk_race(bench, levels, bench.rows(20_000_000))
+def floor_race(bench: Bench, size: int) -> Race:
+    taxonomy, rows = Taxonomy.read(edges(5)), corpus(bench, 5, size, {})
+    return bench.race(
+        f"Taxonomy weights against the floor: {size:,} rows, {len(taxonomy.tree):,} nodes",
+        {
+            OURS: lambda: drain(taxonomy.calibrate(rows).weights_table()),
+            FLOOR: lambda: drain(rows.groupBy("label").count()),
+        },
+    )
 
 
 def weights_race(bench: Bench, levels: int, size: int) -> Race:
@@ -46,7 +55,6 @@ def weights_race(bench: Bench, levels: int, size: int) -> Race:
         {
             OURS: lambda: drain(taxonomy.calibrate(rows).weights_table()),
             PEER: lambda: drain(counts_by_join(rows, closure)),
-            FLOOR: lambda: drain(rows.groupBy("label").count()),
         },
     )
 
@@ -66,29 +74,25 @@ def risk_race(bench: Bench, levels: int, size: int) -> Race:
     return race
 
 
-def growth(bench: Bench) -> Iterator[Race]:
+def preparing(bench: Bench) -> Race:
     spine = {f"s{at}": f"s{at - 1}" for at in range(1, 10_000)} | {f"leaf{at}": f"s{at}" for at in range(10_000)}
     trees = {"111,111 nodes": edges(5), "1,111,111 nodes": edges(6), "20,000 nodes, 10,000 deep": spine}
-    race = bench.race(
+    return bench.race(
         "Preparing a taxonomy: reading, checking, weights table and costs",
-        {name: lambda source=source: prepare(source) for name, source in trees.items()},
+        {name: partial(prepare, source) for name, source in trees.items()},
         warm_up=False,
     )
-    for name, source in trees.items():
-        tracemalloc.start()
-        prepare(source)
-        race.notes[name] = f"peak {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MiB"
-        tracemalloc.stop()
-    yield race
 
-    size, jobs = bench.rows(10_000_000), {}
+
+def growth(bench: Bench, size: int) -> Race:
+    jobs = {}
     for levels in (5, 6):
         taxonomy, rows = Taxonomy.read(edges(levels)), corpus(bench, levels, size, MODELS)
         jobs[f"weights, {len(taxonomy.tree):,} nodes"] = lambda t=taxonomy, r=rows: drain(
             t.calibrate(r).weights_table()
         )
         jobs[f"risk, {len(taxonomy.tree):,} nodes"] = lambda t=taxonomy, r=rows: t.risk(r, "label", list(MODELS))
-    yield bench.race(f"Growth in nodes: {size:,} rows", jobs, warm_up=False)
+    return bench.race(f"Growth in nodes: {size:,} rows", jobs, warm_up=False)
 
 
 def prepare(source: object) -> None:
