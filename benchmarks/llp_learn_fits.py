@@ -33,11 +33,12 @@ MOST_KERNEL_ROWS = 1_000
 
 NETWORK = {"model_type": "simple-mlp", "n_epochs": GRADED_EPOCHS[-1], "n_jobs": 0}
 RATES = {"lr": [0.001, 0.01]}
+MERGED = {"lr": [0.003], "noisy_prior_choice": ["merge"]}  # LLPFC divides by zero if a group of bags lacks a class
 NETWORKS = {
     "DLLP": (partial(DLLP, **NETWORK), RATES),
     "LLP-VAT": (partial(LLPVAT, xi=1e-6, eps=1.0, ip=1, **NETWORK), RATES),
     "MixBag": (partial(MixBag, consistency="none", choice="uniform", confidence_interval=0.005, **NETWORK), RATES),
-    "LLPFC": (partial(LLPFC, noisy_prior_choice="uniform", num_epoch_regroup=4, **NETWORK), RATES),
+    "LLPFC": (partial(LLPFC, noisy_prior_choice="uniform", num_epoch_regroup=4, **NETWORK), [RATES, MERGED]),
 }
 
 
@@ -63,8 +64,15 @@ def methods_for(split):
 
 
 def train(model, split):
-    with contextlib.redirect_stderr(io.StringIO()):
-        model.fit(split["training"], split["bags"], compute_proportions(split["bags"], split["labels"]))
+    """Fits the model, and says how that ended."""
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            model.fit(split["training"], split["bags"], compute_proportions(split["bags"], split["labels"]))
+    except TimeoutError:
+        return {"cut": True}
+    except (ValueError, np.linalg.LinAlgError) as failure:
+        return {"cut": False, "failure": repr(failure)}
+    return {"cut": False}
 
 
 def error(model, split):
@@ -99,9 +107,9 @@ class EpochGrader:
 
 def fit_network(model, split):
     grader = EpochGrader(model, split)
-    with contextlib.redirect_stdout(grader), contextlib.suppress(TimeoutError):
-        train(model, split)
-    return {"grades": grader.grades, "cut": grader.epochs < GRADED_EPOCHS[-1], "epochs": grader.epochs}
+    with contextlib.redirect_stdout(grader):
+        outcome = train(model, split)
+    return {"grades": grader.grades, "epochs": grader.epochs, **outcome}
 
 
 def time_out(*_):
@@ -111,21 +119,11 @@ def time_out(*_):
 def fit_whole(model, split):
     start = time.process_time()
     signal.setitimer(signal.ITIMER_PROF, CAP_SECONDS)
-    try:
-        train(model, split)
-    except TimeoutError:
-        return {"grades": {}, "cut": True}
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
+    outcome = train(model, split)
+    signal.setitimer(signal.ITIMER_PROF, 0)
     seconds = time.process_time() - start
-    return {"grades": {"": (error(model, split), seconds)}, "cut": False}
-
-
-def fit(method, model, split):
-    try:
-        return (fit_network if method in NETWORKS else fit_whole)(model, split)
-    except (ValueError, AssertionError) as failure:
-        return {"grades": {}, "cut": False, "failure": repr(failure)}
+    finished = not outcome["cut"] and "failure" not in outcome
+    return {"grades": {"": (error(model, split), seconds)} if finished else {}, **outcome}
 
 
 def main(cache, *files):
@@ -140,7 +138,8 @@ def main(cache, *files):
                 path = Path(cache) / f"{file.stem} {method} {setting}.json"
                 if not path.exists():
                     random.seed(seed)  # LLPFC groups its bags with the global generator
-                    result = fit(method, make(random_state=seed, **settings), split)
+                    fit = fit_network if method in NETWORKS else fit_whole
+                    result = fit(make(random_state=seed, **settings), split)
                     path.write_text(json.dumps({"method": method, "setting": setting, **result}))
 
 
