@@ -2,12 +2,13 @@
 
 error: the paper's experiment. Nine tenths of the rows make its bags; the others are thinned by class into the batch.
 PYTHON is that of an environment with quapy 0.2.3, whose EMQ gets the same training rows with their true labels.
-coverage: half of the rows make bags. Batches with random shares, and subgroups cut by a feature, come from the rest.
+coverage: half of the rows, 4,000 at most, make bags. The rest make batches with random shares, and subgroups.
 """
 
 import argparse
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -53,9 +54,10 @@ def by_likelihood(fitted, batch):
 
 def by_quapy(quapy, numbers, codes, training, batch):
     scale = StandardScaler().fit(numbers[training]).transform
-    trial = (scale(numbers[training]).round(5), codes[training], scale(numbers[batch]).round(5))
-    print(json.dumps([part.tolist() for part in trial]), file=quapy.stdin, flush=True)
-    return np.array(json.loads(quapy.stdout.readline()))
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        np.savez(file.name, training=scale(numbers[training]), labels=codes[training], batch=scale(numbers[batch]))
+        print(file.name, file=quapy.stdin, flush=True)
+        return np.array(json.loads(quapy.stdout.readline()))
 
 
 def error_trials(name, seeds, quapy):
@@ -65,7 +67,6 @@ def error_trials(name, seeds, quapy):
     for seed in seeds:
         rng = np.random.default_rng(seed)
         test, training = np.split(rng.permutation(len(frame)), [len(frame) // 10])
-        training = training[:MOST_TRAINING_ROWS]
         bags = paper_table.bags_of("dna A" if name == "dna" else name, frame["label"].to_numpy()[training], rng)
         training, bags = training[bags >= 0], bags[bags >= 0]
         kept, truth = thinned(codes[test], KEPT[len(classes)], rng)

@@ -1,4 +1,4 @@
-"""QuaPy's EMQ, in an environment of its own. Each line in is a trial as JSON, and each line out its shares."""
+"""QuaPy's EMQ, in an environment of its own. Each line in names a trial's file, and each line out is its shares."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from quapy.method.aggregative import EMQ
 from sklearn.linear_model import LogisticRegression
 
 for line in sys.stdin:
-    training, labels, batch = map(np.array, json.loads(line))
+    trial = np.load(line.strip())
     quantifier = EMQ(LogisticRegression(max_iter=1000))
-    quantifier.fit(training, labels)
-    print(json.dumps(quantifier.predict(batch).tolist()), flush=True)
+    quantifier.fit(trial["training"], trial["labels"])
+    print(json.dumps(quantifier.predict(trial["batch"]).tolist()), flush=True)

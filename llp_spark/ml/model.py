@@ -1,6 +1,7 @@
 """The fitted model of label proportions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.engine.predictions import log_odds, prediction_struct
+from llp_spark.engine.predictions import prediction_struct
 from llp_spark.engine.scoring import look_up, score_column
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature
@@ -16,6 +17,7 @@ from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.columns import feature_inputs
 from llp_spark.ml.groups import weight_input
 from llp_spark.ml.known_shares import adjust
+from llp_spark.ml.log_odds import LOG_ODDS, log_odds_steps
 from llp_spark.ml.params import to_names
 from llp_spark.ml.prevalence import adapted_shifts, batch_shares, check_groups, check_request, subgroup_shares
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
@@ -110,10 +112,11 @@ class LabelProportionModel(ScoringModel):
     def _predict_with(
         self, frame: DataFrame, predictor: Predictor, shift_inputs: Mapping[str, Column], raw: bool
     ) -> Prediction:
-        inputs = {**feature_inputs(frame, self.features), **shift_inputs}
         if len(self.classes) == 2 and self["threshold"] is None:
-            return self._from_log_odds(score_column(frame, inputs, partial(log_odds, predictor), T.DoubleType()))
+            steps = log_odds_steps(frame, predictor, shift_inputs)
+            return replace(self._from_log_odds(F.col(LOG_ODDS)), steps=steps)
 
+        inputs = {**feature_inputs(frame, self.features), **shift_inputs}
         answers, decide = self.classes, None
         if self["threshold"] is not None:
             tree, class_nodes = self.fitted.tree, self.fitted.class_nodes

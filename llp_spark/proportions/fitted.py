@@ -52,7 +52,7 @@ class Ensemble:
 
 @dataclass(frozen=True)
 class Sharpening:
-    """Turns class scores into g, the probabilities that shares are read from. `classes` are those that some bag held."""
+    """Turns scores into g, the probabilities that shares are read from. `classes` are those that some bag held."""
 
     classes: np.ndarray
     factor: float

@@ -61,7 +61,7 @@ def _sharpening(problem: Problem, scores: np.ndarray, weights: np.ndarray, separ
     best, least = Sharpening(classes, 1.0, np.zeros(len(classes))), np.inf
     if not separate or problem.worth_in_labels < _LABELS_TO_SHARPEN:
         return best
-    rows = np.flatnonzero(weights)[:10_000]  # the sample is in random order
+    rows = np.flatnonzero(weights)[: max(2**15 // len(classes), 40 * len(classes))]  # the sample is in random order
     scores, weights, shares = scores[rows], weights[rows], problem.shares[problem.data.sample_bags[rows]][:, classes]
     if np.linalg.matrix_rank(shares) < len(classes):
         return best
@@ -88,7 +88,7 @@ def _posterior(problem: Problem, sharpening: Sharpening, scores: np.ndarray) -> 
     sizes = rows.sum(np.ones(len(rows.bags)))
     noise = problem.noise[0][usable] * np.square(sizes)
     shifts = np.zeros(shares.shape)
-    shifts[usable] = solve_shifts(rows, shares[usable] * sizes[:, None], noise, tolerance=1e-4, max_steps=10)
+    shifts[usable] = solve_shifts(rows, shares[usable] * sizes[:, None], noise, tolerance=1e-3, max_steps=6)
     return softmax(np.add(scores, shifts[data.sample_bags], order="F"))[0]
 
 
