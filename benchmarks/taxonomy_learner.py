@@ -36,7 +36,7 @@ def hiclass(path, local_model):
 
 
 def multinomial(frame):
-    """Single words only, and few steps: with pairs too, its dense model does not fit in the heap."""
+    """Single words only, and few steps, because its time grows with features × classes."""
     stages = [
         mllib.Tokenizer(inputCol="text", outputCol="words"),
         mllib.CountVectorizer(inputCol="words", outputCol="counts", minDF=2, vocabSize=2**15),
