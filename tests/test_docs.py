@@ -1,0 +1,42 @@
+"""The examples of the README and the docs run as they are written: every Python block, and every llp-spark command."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    for language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if language == "python":
+            yield language, text
+        else:
+            commands = (shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines())
+            yield from ((language, words[1:]) for words in commands if words[:1] == ["llp-spark"])
+
+
+@pytest.mark.classic  # the examples use relative paths, which on Connect are the server's
+@pytest.mark.parametrize("page", [page for page in PAGES if list(examples(page))], ids=lambda page: page.name)
+def test_examples_run(page, spark, run_cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"spark": spark}
+    for language, example in examples(page):
+        if language == "python":
+            exec(compile(example, page.name, "exec"), names)
+        else:
+            assert run_cli(*example)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
