@@ -156,8 +156,8 @@ def fit_stored(problem: StoredProblem) -> Fitted:
     fails = holds is False or (holds and BROKEN in fitted.summary.notes)
     if fails and not problem.labelled and problem.settings.method != MEAN_MAP:
         raise InputError(
-            "Statistics give only the mean map, and its assumption fails: a class does not look the same in every bag. "
-            f"{_USE_ROWS}, or accept the mean map with --method mean-map."
+            "Statistics give only the mean map, and its assumption fails: a class does not look the same in every bag, "
+            f"or some totals are far off. {_USE_ROWS}, or accept the mean map with --method mean-map."
         )
     return replace(fitted, summary=replace(fitted.summary, reason="It is all that stored statistics can give."))
 

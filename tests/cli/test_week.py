@@ -82,7 +82,7 @@ def test_a_troubled_week_ends_as_a_clean_run_does(spark, run_cli, tmp_path):
     assert DeltaTable(nightly / "statistics").version() == 1
     aggregate(4)
     aggregate(5, everything.where("id % 2 = 0"))  # half of the day's rows are late
-    mistaken = totals.assign(converted=totals.converted.mask((totals.campaign == 5) & (totals.day == DAYS.date[0]), 0))
+    mistaken = totals.assign(converted=totals.converted - 15 * ((totals.campaign == 5) & (totals.day == DAYS.date[0])))
     fit_and_score(nightly, mistaken, 4)
     early = table(nightly / "scored", "id")
     fifth = rows[rows.day == DAYS.date[4]]

@@ -1,6 +1,8 @@
 """Statistics in a real Delta table, and the recipes of docs/increments.md."""
 
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -107,6 +109,7 @@ def test_a_fit_that_statistics_cannot_give_is_refused(statistics, rows, where, p
     [
         ({}, {"featuresCol": ["spend"]}, "--feature-cols is spend, but .* is fixed to spend,basket,note"),
         ({}, {"where": "week = 3"}, "no rows, so nothing was written"),
+        ({}, {"where": "week = 8 OR spend > 3"}, 'Period "9" has .* --allow-fewer-rows'),
         ({"week": "string(week)"}, {}, '"week" was bigint in the earlier periods'),
         ({"week": "nullif(week, 9)"}, {}, "The period is null in"),
         ({"basket": "slice(basket, 1, 2)"}, {}, '"basket" has not the length'),
@@ -114,7 +117,9 @@ def test_a_fit_that_statistics_cannot_give_is_refused(statistics, rows, where, p
 )
 def test_rows_that_do_not_fit_the_table_change_nothing(statistics, frame, change, params, message):
     with pytest.raises(InputError, match=message):
-        statistics.aggregate(frame.withColumns({name: F.expr(sql) for name, sql in change.items()}), **params)
+        statistics.aggregate(
+            frame.select(*(F.expr(change.get(name, name)).alias(name) for name in frame.columns)), **params
+        )
     assert DeltaTable(statistics.location).version() == 2
 
 
@@ -158,3 +163,27 @@ def test_a_stream_scores_each_new_row_once(spark, direct, frame, tmp_path):
     expected = direct.score(frame).toPandas().sort_values("spend").positive_probability
     np.testing.assert_allclose(found.positive_probability, expected, atol=1e-5)
     np.testing.assert_allclose([vector[1] for vector in found.ml_probability], expected, atol=1e-5)
+
+
+def saved_rows(spark, day):
+    """tests/saved/statistics-1 holds these rows as day 1. It is never made again: later releases must open it."""
+    rows = spark.range(240).selectExpr(f"{day} AS day", "id % 4 AS shop", "id div 4 % 5 <= id % 4 AS bought", "id")
+    return rows.selectExpr(
+        "*",
+        "double(id % 7 + if(bought, 8, 0)) AS spend",
+        "if(id % 3 = 0, 'north', 'south') AS region",
+        "if(bought, 'came with a coupon', 'only looking') AS note",
+    )
+
+
+def test_statistics_of_the_first_release_still_take_periods_and_fit(spark, tmp_path):
+    statistics = BagStatistics(spark, shutil.copytree(Path(__file__).parents[1] / "saved/statistics-1", tmp_path / "t"))
+    rows = saved_rows(spark, 2)
+    statistics.aggregate(rows)
+    table = DeltaTable(statistics.location).to_pandas().sort_values("bag")
+    then, now = (table[(table.kind == "bag") & (table.period == day)] for day in "12")
+    for name in ("sums", "sparse_indices", "sparse_sums"):
+        np.testing.assert_allclose(np.stack(now[name]), np.stack(then[name]), atol=1e-3)
+    model = statistics.fit("period = 1", proportions={0: 0.2, 1: 0.4, 2: 0.6, 3: 0.8})
+    scored = model.score(rows).toPandas()
+    assert ((scored.predicted_label == "1") == scored.bought).all()
