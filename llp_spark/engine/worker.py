@@ -1,5 +1,6 @@
 """What runs inside Spark's Python workers. It imports little, because each worker pays for that at start-up."""
 
+import gc
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -13,13 +14,15 @@ from llp_spark.solver.reducing import add_up, reduce_batches
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
+def _prepare_worker() -> ThreadpoolController:
+    # Spark collects garbage after every task. Walking the imported modules each time would cost a task 40 ms.
+    gc.freeze()
     return ThreadpoolController()
 
 
 def one_thread() -> AbstractContextManager[Any]:
     """Spark already runs a task on every core, so BLAS threads would only fight over them."""
-    return _thread_pools().limit(limits=1)
+    return _prepare_worker().limit(limits=1)
 
 
 def sum_partition(

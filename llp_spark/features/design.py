@@ -18,6 +18,10 @@ class Basis:
     centre: np.ndarray
     variances: np.ndarray
 
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        """Every task carries the matrix, so a large one travels, and is applied, in float32."""
+        return vars(self) | ({"matrix": self.matrix.astype(np.float32)} if self.matrix.size > 2**20 else {})
+
     def centred(self, raw: np.ndarray) -> np.ndarray:
         """Centre in place. Sums of centred features stay small, which is what makes float32 precise enough."""
         raw -= self.centre
@@ -55,7 +59,7 @@ class Design:
         """Rows × outputs, column-major so that sums over a few classes are fast."""
         dense = parameters[: self.dense_width]
         if self.raw:
-            dense = self.basis.matrix @ dense
+            dense = self.basis.matrix @ dense.astype(self.basis.matrix.dtype, copy=False)
         dense = dense.astype(np.float32)
         products = self.dense @ dense if dense.shape[1] < 4 else (dense.T @ self.dense.T).T
         scores = np.add(products, parameters[-1], order="F")

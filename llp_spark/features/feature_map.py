@@ -30,8 +30,8 @@ class FeatureMap:
     def blocks(self, columns: Columns) -> Iterator[tuple[slice, Design]]:
         """The rows' features, a few MB at a time."""
         dense, wide = self.encoder.encode(columns)
-        # Each block pays for sums as wide as the model, so beside a wide sparse part blocks are larger.
-        cells = _BLOCK_CELLS * (8 if self.encoder.sparse_width > 2**15 else 1)
+        # Each block pays for the basis and for sums as wide as the model, so where those are large, blocks are too.
+        cells = _BLOCK_CELLS * (8 if self.encoder.sparse_width > 2**15 or len(self.basis.matrix) > 1024 else 1)
         step = max(cells // max(len(self.basis.matrix), 1), 1)
         for start in range(0, len(dense), step):
             rows = slice(start, start + step)
