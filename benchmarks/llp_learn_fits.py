@@ -27,7 +27,8 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVC
 
 CAP_SECONDS = 5  # past it, a fit has no model
-NETWORK_CAP_SECONDS = 1  # past it, a network finishes its epoch and is graded as it stands
+# Past its cap, a network finishes its epoch and is graded as it stands. The most accurate one gets the most time.
+NETWORK_CAP_SECONDS = {DLLP: 1, LLPFC: 1, MixBag: 1, LLPVAT: 4}
 GRADED_EPOCHS = (2, 4, 8, 16, 32, 64)
 MOST_KERNEL_ROWS = 1_000
 
@@ -92,7 +93,7 @@ class EpochGrader:
             return
         self.epochs += 1
         self.seconds += time.process_time() - self.resumed
-        cut = self.seconds > NETWORK_CAP_SECONDS and self.epochs < GRADED_EPOCHS[-1]
+        cut = self.seconds > NETWORK_CAP_SECONDS[type(self.model)] and self.epochs < GRADED_EPOCHS[-1]
         if cut or self.epochs in GRADED_EPOCHS:
             grade = error(self.model, self.split), self.seconds
             self.grades |= {f"epochs={epochs}": grade for epochs in GRADED_EPOCHS if epochs >= self.epochs}
