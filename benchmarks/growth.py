@@ -33,7 +33,7 @@ AXES = {
 
 def measure(axis: str, arguments: argparse.Namespace) -> None:
     with harness.open_bench(arguments) as bench:
-        _case(bench, replace(_USUAL, rows=100_000), _FEATURES)  # warms Spark up
+        _case(bench, replace(_USUAL, rows=60_000), _FEATURES)  # warms Spark up
         for shape, features in AXES[axis]:
             sizes = {name: max(int(getattr(shape, name) * bench.scale), 20) for name in ("rows", "bags")}
             shape = replace(shape, **sizes, partitions=max(int(shape.partitions * bench.scale), 2))

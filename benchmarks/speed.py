@@ -23,6 +23,7 @@ PARTS = {
 def main() -> None:
     parser = harness.options(__doc__)
     parser.add_argument("parts", nargs="*", metavar="NAME", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.set_defaults(conf=["spark.memory.fraction=0.7"])  # room for MLlib's cache; a later --conf wins
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

@@ -121,12 +121,12 @@ def gaussian_alone(bench: Bench) -> Iterator[Race]:
 
 
 def linear_dense(bench: Bench) -> Iterator[Race]:
-    shape = Shape(bench.rows(1_500_000))
+    shape = Shape(bench.rows(1_000_000))
     yield _linear(bench, f"Linear fit, dense: {shape.rows:,} vectors of 64", speed_data.vectors, shape)
 
 
 def linear_sparse(bench: Bench) -> Iterator[Race]:
-    shape = Shape(bench.rows(1_500_000), columns=2**18)
+    shape = Shape(bench.rows(1_000_000), columns=2**18)
     work = f"Linear fit, sparse: {shape.rows:,} vectors of 262,144 with 30 terms"
     yield _linear(bench, work, speed_data.sparse_vectors, shape)
 

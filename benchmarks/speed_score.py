@@ -17,6 +17,7 @@ from benchmarks.harness import OURS, Bench, Race, drain
 from benchmarks.speed_data import Shape
 from benchmarks.speed_fit import fitter
 from llp_spark.engine.reducing import SparkReduce
+from llp_spark.engine.scoring import row_by_row
 from llp_spark.engine.worker import one_thread
 from llp_spark.ml.columns import describe_features
 from llp_spark.proportions.problem import Problem
@@ -25,11 +26,11 @@ from llp_spark.solver.dataset import Dataset
 
 READ = "floor: only reading the columns"
 _TRAINING_ROWS = 5000
-_BLOCK_ROWS = 2000  # the fastest batch for scikit-learn, of 500 to 10,000
+_BLOCK_ROWS = 2000  # so that a block of features stays in the cache
 
 
 def gaussian(bench: Bench) -> Iterator[Race]:
-    shape = Shape(bench.rows(2_000_000))
+    shape = Shape(bench.rows(1_000_000))
     names = speed_data.names(shape)
     rows = bench.stored(speed_data.columns(bench.spark, shape))
     few = speed_data.columns(bench.spark, replace(shape, rows=_TRAINING_ROWS))
@@ -44,12 +45,13 @@ def gaussian(bench: Bench) -> Iterator[Race]:
         batch_size=_BLOCK_ROWS,
         input_tensor_shapes=[[shape.columns]],
     )
-    crossing = harness.as_we_send(rows, names)
+    crossing, by_rows = harness.as_we_send(rows, names), row_by_row(rows, F.col(names[0]))
     yield bench.race(
         f"Gaussian scoring: {shape.rows:,} rows, 64 columns, 512 features",
         {
             OURS: lambda: drain(model.score(rows)),
             "predict_batch_udf, scikit-learn": lambda: drain(rows.withColumn("p", predict(F.array(*names)))),
+            "the same, kept off the columnar path": lambda: drain(by_rows.withColumn("p", predict(F.array(*names)))),
             "floor: Arrow pass and the products": lambda: _products(crossing, 1, False),
         },
     )
@@ -57,7 +59,7 @@ def gaussian(bench: Bench) -> Iterator[Race]:
 
 def linear(bench: Bench) -> Iterator[Race]:
     for layout, generate, width in (("dense", speed_data.vectors, 64), ("sparse", speed_data.sparse_vectors, 2**18)):
-        shape = Shape(bench.rows(3_000_000), columns=width)
+        shape = Shape(bench.rows(2_000_000), columns=width)
         rows = bench.stored(generate(bench.spark, shape))
         few = generate(bench.spark, replace(shape, rows=_TRAINING_ROWS))
         ours = fitter(few, speed_data.totals(few), kernel="linear", method="mean-map")()
@@ -74,7 +76,7 @@ def linear(bench: Bench) -> Iterator[Race]:
 
 def kernel_pass(bench: Bench) -> Iterator[Race]:
     """One refining pass of the mean map, which tries four step lengths at once."""
-    shape = Shape(bench.rows(2_000_000))
+    shape = Shape(bench.rows(1_000_000))
     names = speed_data.names(shape)
     rows = bench.stored(speed_data.columns(bench.spark, shape))
     crossing = harness.as_we_send(rows, names)

@@ -4,12 +4,12 @@ import argparse
 import contextlib
 import io
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -49,25 +49,24 @@ def write_inputs(arguments: argparse.Namespace) -> None:
         pq.write_table(speed_data.totals(rows), "totals.parquet")
 
 
-def time_commands(way: str, run: Callable[[str, list[str]], object]) -> None:
-    shutil.rmtree("out", ignore_errors=True)
-    os.mkdir("out")
-    for command, options in COMMANDS.items():
-        seconds, _ = timed(lambda command=command, options=options: run(command, options.split()))
-        print(f"{way:<16}{command:<20}{seconds:.1f} s", flush=True)
+def time_commands(way: str, commands: list[str], run: Callable[[str, list[str]], object]) -> None:
+    out = tempfile.mkdtemp(dir=".")
+    for command in commands:
+        options = COMMANDS[command].replace("out/", f"{out}/").split()
+        print(f"{way:<16}{command:<20}{timed(partial(run, command, options))[0]:.1f} s", flush=True)
 
 
-def in_session(way: str) -> None:
-    """The second time round, as in a notebook whose Spark has been running for a while."""
+def in_session(way: str, commands: list[str]) -> None:
+    """In a Spark that is running, and has already fitted and scored once."""
     from tests.conftest import connect_session
 
     def run(command: str, options: list[str]) -> None:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            main([*command.split(), *(option.replace("out/", f"out/{turn}-") for option in options)])
+            main([*command.split(), *options])
 
     with connect_session({}) if way == "connect" else local_session():
-        for turn in ("first", "second"):
-            time_commands(f"{way}, {turn}", run)
+        time_commands(f"{way}, cold", ["fit", "score"], run)
+        time_commands(way, commands, run)
 
 
 def _command(command: str, options: list[str]) -> None:
@@ -89,19 +88,20 @@ def _without_java() -> None:
 
 
 WAYS = {
-    "python": lambda: harness.in_new_process(in_session, "python"),
-    "connect": lambda: harness.in_new_process(in_session, "connect"),
-    "command": lambda: time_commands("command", _command),
-    "spark-submit": lambda: time_commands("spark-submit", _submit),
-    "help": _without_java,
+    "python": partial(harness.in_new_process, in_session, "python"),
+    "connect": partial(harness.in_new_process, in_session, "connect"),
+    "command": lambda commands: time_commands("command", commands, _command),
+    "spark-submit": lambda commands: time_commands("spark-submit", commands, _submit),
+    "help": lambda _: _without_java(),
 }
 
 if __name__ == "__main__":
     parser = harness.options(__doc__)
     parser.add_argument("ways", nargs="*", metavar="WAY", help=f"any of {', '.join(WAYS)} (default: all)")
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=list(COMMANDS), help="begin with fit")
     given = parser.parse_args()
     os.environ["PYTHONPATH"] = str(_ROOT)  # for the workers that generate the rows
     with tempfile.TemporaryDirectory(prefix="llp-spark-bench-") as folder, contextlib.chdir(folder):
         harness.in_new_process(write_inputs, given)
         for name in given.ways or WAYS:
-            WAYS[name]()
+            WAYS[name](given.commands)
