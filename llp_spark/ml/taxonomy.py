@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyspark.sql import DataFrame, SparkSession
 
+from llp_spark.engine.scoring import row_by_row
 from llp_spark.errors import InputError, quote_some
 from llp_spark.ml import taxonomy_costs
 from llp_spark.ml.taxonomy_back_off import back_off_column
@@ -17,6 +18,7 @@ from llp_spark.ml.taxonomy_counts import NodeColumns
 from llp_spark.ml.taxonomy_labels import Names, as_names
 from llp_spark.ml.taxonomy_risk import risks_of
 from llp_spark.tables.cells import text_of
+from llp_spark.tables.names import column
 from llp_spark.tables.taxonomies import TaxonomyLayout, read_tree
 from llp_spark.tables.taxonomy_weights import read_weights, weights_table
 from llp_spark.taxonomy.back_off import back_off, check_probabilities
@@ -137,9 +139,9 @@ class Taxonomy(Hierarchy):
         outputCol: str = "cost",
     ) -> DataFrame:
         """Add the cost of each row's prediction."""
-        _check_new(frame, [outputCol])
+        rows = _to_extend(frame, labelCol, [outputCol])
         columns = NodeColumns(frame, [labelCol, predictionCol], self.separator)
-        return frame.select("*", taxonomy_costs.cost_column(self, columns, cost).alias(outputCol))
+        return rows.select("*", taxonomy_costs.cost_column(self, columns, cost).alias(outputCol))
 
     def with_cost_vector(
         self,
@@ -151,10 +153,10 @@ class Taxonomy(Hierarchy):
         outputCol: str = "costs",
     ) -> DataFrame:
         """Add each row's line of `cost_matrix` as an array, for a cost-sensitive learner."""
-        _check_new(frame, [outputCol])
+        rows = _to_extend(frame, labelCol, [outputCol])
         taxonomy, _, answers = self._pick([], nodes)
         columns = NodeColumns(frame, [labelCol], self.separator)
-        return frame.select("*", taxonomy_costs.cost_vector_column(taxonomy, columns, answers, cost).alias(outputCol))
+        return rows.select("*", taxonomy_costs.cost_vector_column(taxonomy, columns, answers, cost).alias(outputCol))
 
     def back_off(
         self, probabilities: ArrayLike, classes: Iterable[Any], threshold: float = 0.5
@@ -179,9 +181,9 @@ class Taxonomy(Hierarchy):
     ) -> DataFrame:
         """Add the results of `back_off` as `outputCol` and `outputCol` + "_probability"."""
         names = [outputCol, f"{outputCol}_probability"]
-        _check_new(frame, names)
+        rows = _to_extend(frame, probabilityCol, names)
         answer = back_off_column(frame, probabilityCol, *self._classes(classes, threshold), threshold)
-        return frame.select("*", answer["node"].alias(names[0]), answer["probability"].alias(names[1]))
+        return rows.select("*", answer["node"].alias(names[0]), answer["probability"].alias(names[1]))
 
     def _pick(self, labels: Nodes, nodes: Nodes) -> tuple[Taxonomy, np.ndarray, np.ndarray]:
         taxonomy, rows, columns = self, np.flatnonzero(self.weights.labelled), np.arange(len(self.tree))
@@ -202,6 +204,8 @@ class Taxonomy(Hierarchy):
         return self.locate(values, np.ones(len(values)), what, leaves=False)
 
 
-def _check_new(frame: DataFrame, names: Sequence[str]) -> None:
+def _to_extend(frame: DataFrame, read: Names, names: Sequence[str]) -> DataFrame:
+    """The rows, ready for new columns of these `names` that are computed from the column `read`."""
     if taken := [name for name in frame.columns if name.lower() in map(str.lower, names)]:
         raise InputError(f"The data already have {quote_some(taken)}. Give another `outputCol`.")
+    return row_by_row(frame, column(frame, next(iter(as_names(read)), ""))[0])

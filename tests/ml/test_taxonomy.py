@@ -141,9 +141,10 @@ def test_refusals(rows):
             call()
 
 
-def test_backing_off_from_a_column(spark):
+def test_backing_off_from_a_column(spark, tmp_path):
     vectors = [Vectors.dense([0.4, 0.25, 0.35]), None, Vectors.sparse(3, {2: 1.0})]
-    frame = spark.createDataFrame(list(enumerate(vectors)), ["id", "probability"])
+    spark.createDataFrame(list(enumerate(vectors)), ["id", "probability"]).write.parquet(str(tmp_path / "scored"))
+    frame = spark.read.parquet(str(tmp_path / "scored"))
     answers = EXAMPLE.with_back_off(frame, ["a1", "a2", "b1"]).drop("probability").collect()
     assert sorted(map(tuple, answers)) == [(0, "A", pytest.approx(0.65)), (1, None, None), (2, "b1", 1)]
     with pytest.raises(InputError, match="3 probabilities in a row, but 2 classes"):
