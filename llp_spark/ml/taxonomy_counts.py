@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +19,17 @@ from llp_spark.ml.taxonomy_labels import Names, as_names, label_text
 from llp_spark.tables.cells import encode
 from llp_spark.tables.names import column
 from llp_spark.taxonomy.hierarchy import AnyHierarchy, check_counts
-from llp_spark.taxonomy.node_index import NodeIndex
+from llp_spark.taxonomy.node_index import CHANGED, NodeIndex
+from llp_spark.taxonomy.risk import Cells, OverCells
+from llp_spark.taxonomy.sums import Sums
 from llp_spark.taxonomy.tree import Tree
 
 MAX_VALUES = 2_000_000  # the most labels and predictions that reach the driver
 LARGE_TREE = 10_000  # nodes
+
+
+class UnknownValueError(InputError):
+    """A pass met a value that its index does not hold."""
 
 
 @dataclass(frozen=True)
@@ -68,24 +75,27 @@ class NodeColumns:
 
     def labels(self, tree: Tree) -> Distinct:
         """The values of the one column."""
-        if self.suit_hashing(tree) and (known := self.among(tree)):
+        if self.suit_hashing(tree) and (known := self.labels_among(tree)):
             return known[0]
         if counted := self.together():
             return counted[0][0]
         raise self._too_many_values()
 
-    def among(self, tree: Tree) -> tuple[Distinct, np.ndarray] | None:
+    def labels_among(self, tree: Tree) -> tuple[Distinct, np.ndarray] | None:
         """Count the labels in one pass, with no shuffle of values. Also returns each node's hash.
 
-        None unless every value of every column is spelt as the tree spells it.
+        None unless every label is spelt as the tree spells it.
         """
         names, every = pa.array(tree.nodes, pa.string()), np.arange(len(tree))
         nodes = self.frame.sparkSession.createDataFrame(pa.table({"node": names, "at": every}))
         hashes = nodes.select(F.xxhash64("node"), "at").toArrow().sort_by("at").column(0).to_numpy()
-        counted = SparkReduce(select_inputs(self.frame, self.inputs))(NodeIndex(hashes, every, every).count)
-        if counted is None or counted[1]:
+        labels = {name: values for name, values in self.inputs.items() if name in ("node0", "rows")}
+        over_cells = over_known_cells(select_inputs(self.frame, labels), NodeIndex(hashes, every, every))
+        size = len(tree)
+        try:
+            rows = over_cells(lambda cells: Sums(size).put(cells.labels, cells.rows)).dense()[:, 0]
+        except UnknownValueError:
             return None
-        rows = counted[0].dense()[:, 0]
         seen = np.flatnonzero(rows)
         return self._distinct(0, names.take(seen), rows[seen]), hashes
 
@@ -160,9 +170,31 @@ def locate_columns(taxonomy: AnyHierarchy, columns: Sequence[Distinct]) -> tuple
     return taxonomy, positions
 
 
-def index_columns(taxonomy: AnyHierarchy, columns: NodeColumns) -> tuple[AnyHierarchy, NodeIndex, np.ndarray]:
-    """Check every value. Returns the index for `columns.inputs`, and the rows of each label."""
-    if columns.suit_hashing(taxonomy.tree) and (known := columns.among(taxonomy.tree)):
+def over_known_cells(hashed: DataFrame, index: NodeIndex) -> OverCells:
+    """Run steps on the executors. A value that the index lacks raises `UnknownValueError` here, not in a task."""
+    reduce = SparkReduce(hashed)
+
+    def over_cells(step: Callable[[Cells], Any]) -> Any:
+        def run(batch: pa.RecordBatch) -> tuple[Any, int]:
+            cells = index.known_cells(batch)
+            return (None, 1) if cells is None else (step(cells), 0)
+
+        total, lacking = reduce(run) or (None, 1)
+        if lacking:
+            raise UnknownValueError(CHANGED)
+        return total
+
+    return over_cells
+
+
+def index_columns(
+    taxonomy: AnyHierarchy, columns: NodeColumns, *, hopeful: bool = False
+) -> tuple[AnyHierarchy, NodeIndex, np.ndarray]:
+    """Check every value. Returns the index for `columns.inputs`, and the rows of each label.
+
+    hopeful: check only the labels, and index the predictions as the tree spells them.
+    """
+    if hopeful and (known := columns.labels_among(taxonomy.tree)):
         labels, hashes = known
         positions = np.arange(len(hashes))
         taxonomy, (found,) = locate_columns(taxonomy, [labels])

@@ -1,17 +1,16 @@
 """The risk of prediction columns in a DataFrame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
 from llp_spark.ml.columns import select_inputs
-from llp_spark.ml.taxonomy_counts import NodeColumns, index_columns, locate_columns
+from llp_spark.ml.taxonomy_counts import NodeColumns, UnknownValueError, index_columns, locate_columns, over_known_cells
 from llp_spark.taxonomy.costs import FULL, HELD_OUT, check_kind
 from llp_spark.taxonomy.estimators import ESTIMATORS, EXACT, estimate_risks
 from llp_spark.taxonomy.hierarchy import Hierarchy
@@ -55,16 +54,20 @@ def risks_of(
             f'There are too many combinations of label and predictions for the estimator "{estimator}", which draws '
             f'them on the driver. Use "{EXACT}", fewer prediction columns, or a sample of the rows.'
         )
-    taxonomy, index, label_rows = index_columns(taxonomy, columns)
     inputs = columns.inputs
     if columns.group is not None:
         inputs["group"] = F.pmod(columns.group, F.lit(_GROUP_BUCKETS))
-    reduce = SparkReduce(select_inputs(columns.frame, inputs))
+    hashed = select_inputs(columns.frame, inputs)
 
-    def over_cells(step: Callable[[Cells], Any]) -> Any:
-        return reduce(lambda batch: step(index.cells(batch)))
+    def on_executors(hopeful: bool) -> Risks:
+        grown, index, label_rows = index_columns(taxonomy, columns, hopeful=hopeful)
+        return measure(
+            over_known_cells(hashed, index), grown, label_rows, _GROUP_BUCKETS if "group" in inputs else None
+        )
 
-    return measure(over_cells, taxonomy, label_rows, None if columns.group is None else _GROUP_BUCKETS)
+    with suppress(UnknownValueError):  # a prediction is spelt another way, or is no node: look at each
+        return on_executors(hopeful=columns.suit_hashing(taxonomy.tree))
+    return on_executors(hopeful=False)
 
 
 def risk_table(risks: Risks) -> pa.Table:

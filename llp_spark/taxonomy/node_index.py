@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from llp_spark.errors import InputError
 from llp_spark.taxonomy.risk import Cells
-from llp_spark.taxonomy.sums import Sums
+
+CHANGED = "The data gained a node after they were checked. Store them first, then run this again."
 
 
 class NodeIndex:
@@ -24,21 +25,25 @@ class NodeIndex:
         self._shift = np.uint64(62 - len(ordered).bit_length())
 
     def cells(self, batch: pa.RecordBatch) -> Cells:
-        nodes = self._nodes(batch)
+        cells = self.known_cells(batch)
+        if cells is None:
+            raise InputError(CHANGED)
+        return cells
+
+    def known_cells(self, batch: pa.RecordBatch) -> Cells | None:
+        """None if a value is not in the index."""
+        hashes = np.array([batch[name].to_numpy() for name in batch.schema.names if name.startswith("node")])
+        nodes = np.tile(self._find(hashes[0]), (len(hashes), 1))
+        differing = np.flatnonzero(hashes != hashes[0])  # most predictions are the label
+        np.put(nodes, differing, self._find(hashes.take(differing)))
         if (nodes < 0).any():
-            raise InputError("The data gained a node after they were checked. Store them first, then run this again.")
+            return None
+        rows = batch["rows"].to_numpy() if "rows" in batch.schema.names else np.ones(len(batch))
         groups = batch["group"].to_numpy() if "group" in batch.schema.names else None
-        return Cells(self._leaves[nodes[0]].astype(np.intp), nodes[1:].T, _rows(batch), groups)
+        return Cells(self._leaves[nodes[0]].astype(np.intp), nodes[1:].T, rows, groups)
 
-    def count(self, batch: pa.RecordBatch) -> tuple[Sums, int]:
-        """The rows of each label, and how many values of any column are not in the index."""
-        nodes = self._nodes(batch)
-        return Sums(len(self._leaves), nodes[0][:, None], _rows(batch)[:, None]), int((nodes < 0).sum())
-
-    def _nodes(self, batch: pa.RecordBatch) -> np.ndarray:
-        """columns × rows, with -1 for an unknown value."""
-        columns = [batch[name].to_numpy() for name in batch.schema.names if name.startswith("node")]
-        hashes = np.concatenate(columns).view(np.uint64)
+    def _find(self, hashes: np.ndarray) -> np.ndarray:
+        hashes = hashes.view(np.uint64)
         found = self._starts[(hashes >> self._shift).view(np.intp)].astype(np.intp)
         searching, wanted = np.flatnonzero(self._hashes[found] != hashes), np.ones(len(hashes), bool)
         while len(searching):
@@ -46,14 +51,10 @@ class NodeIndex:
             wanted[searching[here > hashes[searching]]] = False
             searching = searching[here < hashes[searching]]
             found[searching] += 1
-        return np.where(wanted, self._positions[found], np.intp(-1)).reshape(len(columns), -1)
+        return np.where(wanted, self._positions[found], np.intp(-1))
 
     @cached_property
     def _starts(self) -> np.ndarray:
         """The first hash with each prefix. Few prefixes have two, so this beats a binary search several times over."""
         sizes = np.bincount((self._hashes >> self._shift).view(np.intp)).astype(np.int32)
         return np.cumsum(sizes, dtype=np.int32) - sizes
-
-
-def _rows(batch: pa.RecordBatch) -> np.ndarray:
-    return batch["rows"].to_numpy() if "rows" in batch.schema.names else np.ones(len(batch))

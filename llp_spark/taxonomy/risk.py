@@ -111,7 +111,7 @@ def measure_risks(
     """
     tree, total = weights.tree, label_rows.sum()
     costs, plain = Costs(tree, weights.labelled, kind), tree.without_own_leaves()
-    label_loss, pull, squares, (right, shared, guessed) = over_cells(partial(_tally, costs, plain))
+    label_loss, pull, squares, (wrong, missed, spurious) = over_cells(partial(_tally, costs, plain))
     label_loss, pull = label_loss.dense(), pull.dense()
     risk = label_loss.sum(axis=0) / total
 
@@ -130,11 +130,12 @@ def measure_risks(
 
     labels = np.flatnonzero(label_rows)
     root_risk = label_rows[labels] @ costs.between(labels, 0) / total
-    steps = guessed + label_rows @ tree.depths[plain]
+    shared = label_rows @ tree.depths[plain] - missed
+    steps = 2 * shared + missed + spurious
     f1 = np.divide(2 * shared, steps, out=np.ones(len(names)), where=steps > 0)
     difference = risk - risk[0]
     table = [risk, risk - root_risk, risk - margin, risk + margin]
-    table += [difference, difference - paired_margin, difference + paired_margin, right / total, f1]
+    table += [difference, difference - paired_margin, difference + paired_margin, 1 - wrong / total, f1]
     scores = (
         Score(name, *numbers, label_loss[:, at] / total)  # type: ignore[call-arg]
         for at, (name, numbers) in enumerate(zip(names, np.transpose(table).tolist(), strict=True))
@@ -154,18 +155,28 @@ def margins(covariance: np.ndarray, units: float) -> tuple[np.ndarray, np.ndarra
 
 
 def _tally(costs: Costs, plain: np.ndarray, cells: Cells) -> tuple[Sums, Sums, np.ndarray, np.ndarray]:
-    """Loss by label; how strongly each node's log count pulls on the loss; products of costs; matches by level."""
-    tree, labels, nodes, rows = costs.tree, cells.labels[:, None], cells.predictions, cells.rows[:, None]
+    """Loss by label; how strongly each node's log count pulls on the loss; products of costs; errors by level.
+
+    A right answer adds nothing to any of them, so only the wrong ones are looked at.
+    """
+    tree, width = costs.tree, cells.predictions.shape[1]
+    column, row = np.divmod(np.flatnonzero(cells.labels != cells.predictions.T), len(cells.labels))
+    labels, nodes, rows = cells.labels[row], cells.predictions[row, column], cells.rows[row]
     common = tree.common_ancestors(labels, nodes)
     cost = costs.between(labels, nodes, common)
-    pull = Sums(len(tree), common, rows * (1 if costs.kind == FIGURE_2 else 2))
-    pull.put(nodes, -rows)
-    matches = [plain[nodes] == plain[labels], tree.depths[plain[common]], tree.depths[plain[nodes]]]
-    loss = rows * cost
-    return Sums(len(tree), labels, loss), pull, cost.T @ loss, np.array([cells.rows @ each for each in matches])
+    pull = Sums(len(tree), width).put(common, rows, column).put(nodes, -rows, column)
+    if costs.kind != FIGURE_2:
+        pull.put(common, rows, column).put(labels, -rows, column)
+    each = np.zeros((width, len(cells.labels)))
+    each[column, row] = cost
+    true, answered, shared = (tree.depths[plain[positions]] for positions in (labels, nodes, common))
+    errors = (plain[nodes] != plain[labels], true - shared, answered - shared)
+    totals = np.array([np.bincount(column, rows * error, width) for error in errors], float)
+    return Sums(len(tree), width).put(labels, rows * cost, column), pull, (each * cells.rows) @ each.T, totals
 
 
 def _group_sums(costs: Costs, shift: np.ndarray, size: int, cells: Cells) -> tuple[Sums, Sums]:
-    groups, rows = np.asarray(cells.groups)[:, None], cells.rows[:, None]
+    groups, width = np.asarray(cells.groups), shift.shape[1]
     deviation = costs.between(cells.labels[:, None], cells.predictions) + shift[cells.labels]
-    return Sums(size, groups, rows * deviation), Sums(size, groups, rows)
+    sums = Sums(size, width).put(groups[:, None], cells.rows[:, None] * deviation, np.arange(width))
+    return sums, Sums(size).put(groups, cells.rows)

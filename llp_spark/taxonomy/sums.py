@@ -8,15 +8,14 @@ import numpy as np
 class Sums:
     """Sums by position, a column each. A block lists only its own terms, so its work does not grow with the tree."""
 
-    def __init__(self, size: int, positions: np.ndarray, values: np.ndarray) -> None:
-        self._size, self._width = size, max(positions.shape[1], values.shape[1])
+    def __init__(self, size: int, width: int = 1) -> None:
+        self._size, self._width = size, width
         self._terms: list[tuple[np.ndarray, np.ndarray]] = []
         self._total: np.ndarray | None = None
-        self.put(positions, values)
 
-    def put(self, positions: np.ndarray, values: np.ndarray) -> None:
-        places, values = np.broadcast_arrays(positions * self._width + np.arange(self._width), values)
-        self._terms.append((places.ravel(), values.ravel()))
+    def put(self, positions: np.ndarray, values: np.ndarray, columns: np.ndarray | int = 0) -> Sums:
+        self._terms.append(((positions * self._width + columns).ravel(), values.ravel()))
+        return self
 
     def __iadd__(self, other: Sums) -> Sums:
         self._terms += other._terms

@@ -108,6 +108,11 @@ def test_copies_of_a_row_in_one_group_tell_no_more_than_the_row():
     assert (grouped.lower, grouped.difference_upper) == pytest.approx((alone.lower, alone.difference_upper))
 
 
+def test_a_perfect_classifier_has_no_risk_and_no_doubt():
+    score = risks(Cells(EXAMPLE.labels, EXAMPLE.labels[:, None], EXAMPLE.rows), blocks=2)["a"]
+    assert (score.risk, score.lower, score.upper, score.accuracy, score.hierarchical_f1) == (0, 0, 0, 1, 1)
+
+
 def test_one_row_has_no_interval():
     assert np.isnan(risks(Cells(np.array([3]), np.array([[4]]), np.ones(1)))["a"].lower)
 
