@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks import local_fit
 from llp_spark import InputError, LabelProportionClassifier, LabelProportionModel
+from llp_spark.tables.names import quoted
 from tests.simulate import drawn_by_label, precincts
 
 NAMES = ["f0", "f1", "f2", "f3"]
@@ -149,7 +150,7 @@ def test_odd_names_and_types_are_used_and_pass_through(spark, rows, ansi):
         frame = spark.createDataFrame(cells, schema)
         model = estimator(rows, featuresCol=features, bagCol=["bag", "day"], proportions=totals).fit(frame)
         unseen = frame.withColumn("weight", F.when(F.col("id") == 1, "new kind").otherwise(F.col("weight")))
-        reordered = unseen.select([unseen[at] for at in reversed(range(len(unseen.columns)))])
+        reordered = unseen.select(*map(quoted, reversed(unseen.columns)))
         given, scored = reordered.collect(), model.score(reordered).collect()
     finally:
         spark.conf.unset("spark.sql.ansi.enabled")
