@@ -23,7 +23,7 @@ from llp_spark.proportions.totals import Totals
 
 FEATURES = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]
 OURS = "llp-spark"
-FOLDS = 5
+FOLDS = 2
 
 
 def bag_shares(control_rate, mailed_rate):
