@@ -10,12 +10,10 @@ from llp_spark.proportions.counts import all_classes, counts_of
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
 from llp_spark.proportions.intercept import Intercept
 from llp_spark.proportions.likelihood import (
-    HIGHER,
-    LOWER,
-    USUAL_VARIANCE,
     CrossFit,
     Likelihood,
     Prior,
+    Usual,
     deal_folds,
     penalty_shape,
 )
@@ -42,7 +40,7 @@ class LikelihoodTrial:
     def of(problem: Problem, features: Features, prior: Prior | None = None) -> "LikelihoodTrial":
         """Fit each fold of the sample's bags, under `prior` or the usual one."""
         penalty, rows = problem.settings.penalty, problem.totals.rows.sum()
-        usual = USUAL_VARIANCE * np.sqrt(len(problem.totals.classes) / 2)
+        usual = Usual.of(len(problem.totals.classes)).variance
         prior = prior or Prior(usual if penalty is None else 1 / (2 * penalty * rows))
         model, likelihood = _on_sample(problem, features, 1.0)
         start = prior_parameters(features.map.width, problem.target_shares, problem.label_basis)
@@ -54,7 +52,7 @@ class LikelihoodTrial:
     def tuned(self, by_label: bool = False) -> "LikelihoodTrial":
         """With the prior that held-out bags prefer. `by_label`: a class looks the same in every bag."""
         trial = replace(self, by_label=by_label)
-        return replace(trial, cross_fit=self.likelihood.choose(self.cross_fit, trial._factors))
+        return replace(trial, cross_fit=self.likelihood.choose(self.cross_fit, trial._usual))
 
     def with_features(self, features: Features) -> "LikelihoodTrial":
         return replace(self.of(self.problem, features, self.cross_fit.prior), by_label=self.by_label)
@@ -88,7 +86,7 @@ class LikelihoodTrial:
                 parameters = intercept.matched(parameters, problem.target_shares)
         else:
             passes = ExactLikelihood(problem, self.features, self.model, self.likelihood.shape)
-            refined = passes.solve(solution.parameters, found, self._factors)
+            refined = passes.solve(solution.parameters, found, self._usual)
             solution, found, bags, folds = refined.solution, refined.cross_fit, refined.bags, refined.folds
             parameters, last = solution.parameters, refined.last
             if intercept:
@@ -106,9 +104,10 @@ class LikelihoodTrial:
         return Learned(self.features, parameters, penalty, objective, solution.converged, held_out, held_out_bags)
 
     @property
-    def _factors(self) -> tuple[float, ...]:
-        """How the prior's variance may change. Bags drawn by label reward overconfidence, so there it must not rise."""
-        return () if self.problem.settings.penalty is not None else (LOWER,) if self.by_label else (LOWER, HIGHER)
+    def _usual(self) -> Usual | None:
+        """None if the user fixed λ."""
+        problem = self.problem
+        return Usual.of(len(problem.totals.classes), self.by_label) if problem.settings.penalty is None else None
 
     @property
     def _average(self) -> np.ndarray:

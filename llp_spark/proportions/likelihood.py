@@ -4,10 +4,10 @@ It assumes that, given its features, a row's label does not depend on its bag. T
 whose variance, unlike λ, means the same for a sample of the bags as for all of them.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.proportions.counts import Counts
@@ -16,9 +16,11 @@ from llp_spark.solver.dataset import FOLDS
 from llp_spark.solver.lbfgs import minimise
 from llp_spark.solver.objective import Evaluation, Objective, Solution
 
-USUAL_VARIANCE = 10**1.5
 LEAST_BAG_EFFECT = 0.02
-LOWER, HIGHER = 0.2, 5.0
+_STEP = 4.0
+_SPREAD = 0.7  # of the best variance between data sets, in powers of ten
+_HELD_OUT_WEIGHT = 0.6  # under one, because the folds share most of their bags
+_HOPELESS = 1.5
 _MOST_STEPS = 6
 _SPARSE_PENALTY = 0.2  # a row has few of the sparse features, so each must count for more
 _CLEAR_GAIN = 2.0  # in nats, on top of one and a half standard errors
@@ -28,8 +30,22 @@ _CLEAR_GAIN = 2.0  # in nats, on top of one and a half standard errors
 class Prior:
     """variance: that of θ. bag_effect: τ, the spread of the bags' own effects on the log-odds."""
 
-    variance: float = USUAL_VARIANCE
+    variance: float
     bag_effect: float = LEAST_BAG_EFFECT
+
+
+@dataclass(frozen=True)
+class Usual:
+    """The variance that suits most data, and the most that it may be."""
+
+    variance: float
+    most: float = np.inf
+
+    @staticmethod
+    def of(classes: int, by_label: bool = False) -> "Usual":
+        """Bags drawn by label reward overconfidence, so for them the variance must not rise far."""
+        variance = 20 * np.sqrt(classes / 2)
+        return Usual(variance, 1.6 * variance if by_label else np.inf)
 
 
 @dataclass(frozen=True)
@@ -101,25 +117,38 @@ class Likelihood:
         gains = self.held_out(holder, effect) - self.held_out(challenger, effect)
         return bool(gains.sum() > _CLEAR_GAIN + 1.5 * np.sqrt(len(gains)) * gains.std())
 
-    def choose(self, first: CrossFit, factors: Sequence[float]) -> CrossFit:
-        """Change the bag effect, then the variance by one of `factors`, while the held-out bags clearly prefer it.
-
-        A few dozen bags can hardly tell settings apart, and then the usual ones do better than their favourite.
-        """
-        best, effect = first, max(self.counts.bag_effect(first.mean), LEAST_BAG_EFFECT)
+    def choose(self, first: CrossFit, usual: Usual | None) -> CrossFit:
+        """Choose the bag effect and, unless `usual` is None, the variance."""
+        effect = max(self.counts.bag_effect(first.mean), LEAST_BAG_EFFECT)
         if not 0.7 < effect / first.prior.bag_effect < 1.5:
             challenger = self.cross_fit(replace(first.prior, bag_effect=effect), first.points)
-            best = challenger if effect < first.prior.bag_effect or self.beats(challenger, first) else first
-        for factor in factors:
-            before = best
+            first = challenger if effect < first.prior.bag_effect or self.beats(challenger, first) else first
+        return first if usual is None else self._choose_variance(first, usual)
+
+    def _choose_variance(self, first: CrossFit, usual: Usual) -> CrossFit:
+        """Average the log variances, each weighted by its held-out likelihood and its nearness to the usual one.
+
+        A few dozen bags can hardly tell settings apart, and their single favourite is often far off.
+        """
+        tried = [first]
+
+        def costs() -> np.ndarray:
+            effect = min(self.counts.bag_effect(found.mean) for found in tried)
+            misses = np.array([self.held_out(found, effect).sum() for found in tried])
+            oddness = np.log10([found.prior.variance / usual.variance for found in tried]) / _SPREAD
+            return _HELD_OUT_WEIGHT * misses + np.square(oddness) / 2
+
+        for factor in (1 / _STEP, _STEP):
+            last, at = first, 0
             for _ in range(_MOST_STEPS):
-                challenger = self.cross_fit(replace(best.prior, variance=best.prior.variance * factor), best.points)
-                if not self.beats(challenger, best):
+                if costs()[at] > costs().min() + _HOPELESS or (factor > 1 and last.prior.variance > usual.most):
                     break
-                best = challenger
-            if best is not before:
-                break
-        return best
+                last = self.cross_fit(replace(first.prior, variance=last.prior.variance * factor), last.points, 0.05)
+                tried, at = [*tried, last], len(tried)
+        logs = np.log([found.prior.variance for found in tried])
+        variance = min(float(np.exp(softmax(-costs()) @ logs)), usual.most)
+        nearest = tried[np.abs(logs - np.log(variance)).argmin()]
+        return self.cross_fit(replace(first.prior, variance=variance), nearest.points)
 
 
 def deal_folds(groups: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from llp_spark.proportions.counts import LARGE_BAG, Terms, all_classes, counts_of
-from llp_spark.proportions.likelihood import CrossFit, Likelihood, Prior, deal_folds
+from llp_spark.proportions.likelihood import CrossFit, Likelihood, Prior, Usual, deal_folds
 from llp_spark.proportions.moments import AnchoredModel, BagModel, LinearModel, RowModel
 from llp_spark.proportions.problem import Features, Problem
 from llp_spark.solver.bag_sums import BagSums
@@ -66,12 +66,12 @@ class ExactLikelihood:
         self._tolerance = max(0.03 * min(self._cells, size), 1e-4 * self._cells)
         self._pass_limit = 16 if not usable else 6 if data.bags.rows.mean() >= LARGE_BAG else 8
 
-    def solve(self, start: np.ndarray, rough: CrossFit, factors: Sequence[float]) -> Refined:
+    def solve(self, start: np.ndarray, rough: CrossFit, usual: Usual | None) -> Refined:
         """From the sample's solution and settings to those of all rows."""
         first = self._read([start], jacobians=True)[0]
         local = self._local(first)
         starts = np.hstack([start] * local.fold_count)
-        chosen = local.choose(local.cross_fit(rough.prior, starts), factors)
+        chosen = local.choose(local.cross_fit(rough.prior, starts), usual)
         first, prior = self._valued(first, chosen.prior), chosen.prior
         if self._traced == len(self._portions):
             solution, last = self._step_once_a_pass(first, prior)
