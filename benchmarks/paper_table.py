@@ -83,7 +83,7 @@ def main():
     for name, (unweighted, weighted) in PAPER_WEIGHTS.items():
         frame = datasets.load(name)
         labels, errors = frame["label"].to_numpy(), []
-        for seed in seeds:
+        for seed in range(4 * len(seeds)):  # these differences are small beside their noise
             bags = by_fractions(labels, MORE_BAGS[len(set(labels))], np.random.default_rng(seed))
             mean_maps = [target_error(frame, bags, equally, method="mean-map") for equally in (True, False)]
             errors.append([*mean_maps, target_error(frame, bags)])
