@@ -29,7 +29,7 @@ class AssumptionTest:
 
 def check_assumption(data: Dataset, sample: Block, shares: np.ndarray, share_variances: np.ndarray) -> AssumptionTest:
     """`shares` is zero for bags that take no part. `share_variances` is, per bag, the squared error in its shares."""
-    used = np.flatnonzero(data.well_sampled[sample.bags] & shares.any(axis=1)[sample.bags] & (sample.weights > 0))
+    used = np.flatnonzero(data.well_sampled[sample.bags] & shares[sample.bags].any(axis=1) & (sample.weights > 0))
     bags, position = np.unique(sample.bags[used], return_inverse=True)
     rank = np.linalg.matrix_rank(shares[bags]) if len(bags) else 0
     if len(bags) <= rank:

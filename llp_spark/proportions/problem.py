@@ -82,7 +82,7 @@ class Problem:
     @cached_property
     def present(self) -> np.ndarray:
         """The classes that some bag holds. Others, such as a candidate with no votes, get no probability."""
-        return self.shares.any(axis=0) | self.suppressed
+        return np.asarray(self.shares.any(axis=0) | self.suppressed)
 
     @cached_property
     def labelled(self) -> bool:
