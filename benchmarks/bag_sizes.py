@@ -38,7 +38,7 @@ def run(bags, rows, kernel_features):
             columns = {f"x{at}": features[:, at] for at in range(COLUMNS)}
             yield pa.record_batch(columns | {"bag": pa.array(bag).cast(pa.string())})
 
-    def reduce(step, pack=None, *_):
+    def reduce(step, pack=None):
         total = reduce_batches(batches(), step)
         return pack(total, 0) if pack else total
 

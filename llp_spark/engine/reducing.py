@@ -27,20 +27,17 @@ class SparkReduce:
         self,
         step: Callable[[pa.RecordBatch], Result],
         pack: Callable[[Result, int], Result] | None = None,
-        by_bag: bool = False,
     ) -> Result | None:
         def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             task = TaskContext.get()
             return sum_partition(step, pack, task.partitionId() if task else 0, batches)
 
         check_fits_in_plan(self._frame, run)
-        rows = self._frame.repartition("bag").sortWithinPartitions("bag") if by_bag else self._frame
-        sums = rows.mapInArrow(run, _SCHEMA)  # type: ignore[arg-type]
-        for groups in _tree(None if by_bag else self._partitions):
+        sums = self._frame.mapInArrow(run, _SCHEMA)  # type: ignore[arg-type]
+        for groups in _tree(self._partitions):
             sums = sums.repartition(F.col("partition") % groups).mapInArrow(merge_sums, _SCHEMA)  # type: ignore[arg-type]
         table = sums.toArrow()
-        if not by_bag:
-            self._partitions = sum(table.column("parts").to_pylist())
+        self._partitions = sum(table.column("parts").to_pylist())
         return add_up(read_sums(table.sort_by("partition").column("sum")))
 
 

@@ -130,7 +130,6 @@ class Dataset:
         step: Callable[[Block], Result],
         purpose: str,
         folds: bool = False,
-        by_bag: bool = False,
         outputs: int | None = None,
     ) -> Result:
         """One pass: the sum of `step` over the blocks of all rows. `step` is pickled, so it must hold little.
@@ -142,7 +141,7 @@ class Dataset:
         has_strings = bool(feature_map.encoder.strings)  # reading text takes many times its size
         if outputs is not None and outputs <= _FEW_OUTPUTS and feature_map.width > _WIDE and not has_strings:
             reader = Joined(reader)
-        fingerprint, total = self._reduce(reader, None, by_bag) or (None, None)
+        fingerprint, total = self._reduce(reader) or (None, None)
         if fingerprint is None or total is None or not self.survey.fingerprint.matches(fingerprint):
             raise InputError(
                 f"The data changed while they were being fitted: pass {self.passes} read other rows than the first. "

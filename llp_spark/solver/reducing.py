@@ -18,14 +18,12 @@ class Reduce(Protocol):
     """Runs `step` over all rows, in one pass, and adds up the results; None if there are no rows.
 
     pack: applied to each partition's sum and the partition's number, before the sum travels.
-    by_bag: the rows of a bag arrive one after the other, in one partition. That costs a shuffle.
     """
 
     def __call__(
         self,
         step: Callable[[pa.RecordBatch], Result],
         pack: Callable[[Result, int], Result] | None = None,
-        by_bag: bool = False,
     ) -> Result | None: ...
 
 
@@ -78,9 +76,8 @@ def in_memory(table: pa.Table) -> Reduce:
     def reduce(
         step: Callable[[pa.RecordBatch], Result],
         pack: Callable[[Result, int], Result] | None = None,
-        by_bag: bool = False,
     ) -> Result | None:
-        total = reduce_batches((table.sort_by("bag") if by_bag else table).to_batches(), step)
+        total = reduce_batches(table.to_batches(), step)
         return total if total is None or pack is None else pack(total, 0)
 
     return reduce

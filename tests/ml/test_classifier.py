@@ -1,6 +1,7 @@
 import json
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,16 @@ def test_a_saved_model_predicts_the_same_and_keeps_its_summary(model, frame, exp
     np.testing.assert_array_equal(chances(loaded, frame), expected)
     assert loaded.summary.to_dict() == model.summary.to_dict()
     assert json.loads(loaded.summary.settings)["kernelFeatures"] == 32
+
+
+def test_a_model_of_the_first_release_predicts_as_it_did(spark):
+    folder = Path(__file__).parents[1] / "saved" / "proportions"
+    recorded = json.loads((folder / "probabilities.json").read_text())
+    model = LabelProportionModel.load(str(folder / "model"))
+    frame = spark.createDataFrame(recorded["rows"], "id long, f0 double, f1 double, kind string, note string")
+    np.testing.assert_allclose(chances(model, frame), recorded["probabilities"], atol=1e-5)
+    assert (model.classes, model.summary.rows) == (["0", "1"], 600)
+    assert model.prevalence(frame).count() == 2
 
 
 def test_the_target_may_be_named_bags_or_another_table(spark, frame, rows):

@@ -21,7 +21,7 @@ SMALL = {"kernel_features": 32}
 
 
 def in_partitions(table, cuts):
-    def reduce(step, pack=None, *_):
+    def reduce(step, pack=None):
         parts = [table.slice(start, end - start) for start, end in zip([0, *cuts], [*cuts, len(table)], strict=True)]
         sums = [reduce_batches([batch for batch in part.to_batches() if batch.num_rows], step) for part in parts]
         return add_up(pack(total, at) if pack and total is not None else total for at, total in enumerate(sums))
