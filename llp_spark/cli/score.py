@@ -36,7 +36,6 @@ def command(
 ) -> None:
     """Add a model's prediction to every row."""
     spark = get_session()
-    from pyspark.sql import Observation
     from pyspark.sql import functions as F
 
     from llp_spark.ml.model import LabelProportionModel
@@ -71,10 +70,8 @@ def command(
         scored = as_written(model.score(source.frame, **adjustments))
 
     logging.getLogger("llp_spark").info("Scoring %s into %s", data, output)
-    counts, label = Observation(), F.col(quoted(f"{model['outputPrefix']}predicted_label"))
-    observed = scored.observe(counts, F.count("*").alias("rows"), F.count_if(label.isNull()).alias("unscored"))
-    destination.write(observed, metadata=record)
-    rows, unscored = counts.get["rows"], counts.get["unscored"]
+    label = F.col(quoted(f"{model['outputPrefix']}predicted_label"))
+    rows, unscored = destination.write_and_count(scored, label.isNull(), record)
     text = f"Wrote {rows:,} rows to {output}."
     if unscored:
         text += f" {unscored:,} could not be scored (a null vector, a wrong length or an infinity), and have nulls."

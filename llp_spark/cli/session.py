@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import shutil
@@ -29,6 +30,9 @@ _LOCAL = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.memory": "4g",
     "spark.driver.maxResultSize": "2g",
+    # Rows cross to Python faster without Arrow's bounds checks, and tasks start sooner without TCP.
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true",
+    "spark.python.unix.domain.socket.enabled": str(os.name == "posix").lower(),
     "spark.log.level": "ERROR",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -95,7 +99,9 @@ def _submitted_session() -> SparkSession:
     has_delta = any("delta-spark" in given.get(key, "") for key in ("spark.jars", "spark.jars.packages"))
     defaults = {"spark.log.level": "ERROR", **(_DELTA if has_delta else {})}
     missing = {key: value for key, value in defaults.items() if not given.contains(key)}
-    return SparkSession.builder.config(map={**missing}).getOrCreate()
+    session = SparkSession.builder.config(map={**missing}).getOrCreate()
+    atexit.register(session.stop)  # or a standalone master starts new executors while the driver's JVM ends
+    return session
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class CsvLayout:
     titles: list[list[str]]
     header: list[str]
     names: list[str]
+    is_spaced: bool  # a space follows each separator, and is no part of the cell
 
 
 def find_charset(encoding: str) -> Charset:
@@ -68,13 +69,16 @@ def find_layout(top: bytes, encoding: str, source: str) -> CsvLayout:
         raise InputError(f"{source} is empty. It needs a header and at least one row.")
     width = _usual_width(rows)[0]
     start = next((at for at, row in enumerate(rows) if not _is_title(row, width)), 0)
-    return CsvLayout(separator, rows[:start], rows[start], _names(rows[start], source))
+    header = rows[start]
+    is_spaced = len(header) > 1 and f"{separator} ".join(header) in text.replace('"', "")
+    return CsvLayout(separator, rows[:start], header, _names(header, source), is_spaced)
 
 
 def _rows(text: str, separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(csv.Error):  # a cell too long for Python's reader; the rows above it are enough
-        rows.extend(islice(filter(None, csv.reader(io.StringIO(text, None), delimiter=separator)), HEADER_WITHIN))
+        reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+        rows.extend(islice(filter(None, reader), HEADER_WITHIN))
     return rows
 
 

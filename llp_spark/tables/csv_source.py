@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from llp_spark.errors import InputError
-from llp_spark.tables.csv_layout import find_charset, find_layout
-from llp_spark.tables.csv_survey import Cells, CsvFiles, check_rows, survey
-from llp_spark.tables.csv_types import ColumnType, Spelling, column_type, converted, spelling
+from llp_spark.errors import InputError, quote_some
+from llp_spark.tables.csv_layout import ENCODING_REMEDY, find_charset, find_layout
+from llp_spark.tables.csv_survey import Cells, CsvFiles, check_rows, count_lines, survey
+from llp_spark.tables.csv_types import FRACTIONS, NUMBERS, ColumnType, Spelling, column_type, converted, spelling
 from llp_spark.tables.grids import HEADER_WITHIN
 from llp_spark.tables.locations import literal
 from llp_spark.tables.names import quoted
 
 AS_WRITTEN = "__llp_spark_as_written"
-_STRAY_SHARE = 0.1
+_FEW_VALUES = 20
 _TOP_BYTES = 2**20
 
 
@@ -36,15 +36,17 @@ def read_csv(
     """
     charset = find_charset(encoding)
     layout = find_layout(_top(spark, first_file), encoding, source)
-    files = CsvFiles(spark, pattern, source, layout, charset)
+    lines = None if charset.name.startswith("utf-16") else count_lines(spark, pattern)
+    if lines and lines.not_utf8 and charset.name == "utf-8":
+        raise InputError(f"{source} is not {encoding} text, on {lines.not_utf8:,} of its lines. {ENCODING_REMEDY}")
+    files = CsvFiles(spark, pattern, source, layout, charset, multi_line=not lines or lines.odd_quotes > 0)
     found = survey(files)
-    check_rows(files, found, encoding)
+    check_rows(files, found, lines)
 
     if layout.titles or found.headers - {1}:
         rows = files.read().where(~files.is_one_of([*layout.titles, layout.header]))
-    else:  # without line breaks in cells, Spark can share one file among many tasks
-        has_breaks = found.has_breaks or "\n" in "".join(layout.header)
-        rows = files.read(header=True, multiLine=has_breaks or "16" in charset.name)
+    else:
+        rows = files.read(header=True)
     text, numbers = {name.lower() for name in text_cols}, {name.lower() for name in number_cols or ()}
     selected = []
     for name, cell, held in zip(layout.names, files.cells(), found.columns, strict=True):
@@ -53,8 +55,8 @@ def read_csv(
         if name.lower() in text or not (kind.is_exact or is_feature or number_cols is None):
             kind = ColumnType("string")
         if is_feature and kind.name == "string":
-            _check_no_strays(rows.select(F.trim(cell).alias("cell")), name, held, files)
-        selected.append(converted(cell, kind, layout.separator).alias(name))
+            _check_no_strays(rows.select(F.trim(cell).alias("cell")), name, held, source)
+        selected.append(converted(cell, kind).alias(name))
     own = {name.lower() for name in layout.names}
     selected += [F.col(quoted(name)) for name in rows.columns[len(layout.names) :] if name.lower() not in own]
     if keep_text:
@@ -72,18 +74,23 @@ def as_written(frame: DataFrame) -> DataFrame:
     return frame.select(*(F.col(AS_WRITTEN)[name].alias(name) if name in text else quoted(name) for name in names))
 
 
-def _check_no_strays(cells: DataFrame, name: str, held: Cells, files: CsvFiles) -> None:
-    """One "unknown" among ages would otherwise make every age a category."""
-    if held.words > _STRAY_SHARE * held.numbers or not held.numbers:
+def _check_no_strays(cells: DataFrame, name: str, held: Cells, source: str) -> None:
+    """One "unknown" among ages would make every age a category. 1, 2 and 3+ are categories, and so are most codes."""
+    if held.words >= held.numbers or Spelling.PADDED_WHOLE in held.spellings:
         return
-    if held.words:
-        word = cells.where(spelling(F.col("cell"), files.layout.separator) == int(Spelling.TEXT)).limit(1).collect()[0]
-        problem = f"holds numbers, but also {held.words:,} other cells, such as {word.cell[:40]!r}. Empty or mend those"
-    elif Spelling.COMMA in held.spellings and Spelling.PADDED_WHOLE not in held.spellings:
-        problem = "has both points and commas in its numbers. Use one decimal mark, and no mark for thousands"
+    distinct, spelled = cells.distinct(), spelling(F.col("cell"))
+    is_number = spelled.bitwiseAND(int(NUMBERS)) > 0
+    if not held.spellings & FRACTIONS and distinct.where(is_number).count() <= _FEW_VALUES:
+        return
+    others = distinct.where(~is_number & (spelled != 0) & (spelled != int(Spelling.MISSING)))
+    words = sorted(row.cell[:40] for row in others.limit(_FEW_VALUES + 1).collect())
+    if len(words) > _FEW_VALUES:
+        return
+    if words:
+        problem = f"holds numbers, but also {quote_some(words)}. Empty or mend those cells"
     else:
-        return
-    raise InputError(f'Column "{name}" of {files.source} {problem}, or name the column in --text-cols.')
+        problem = "has both points and commas as decimal marks. Use one of them"
+    raise InputError(f'Column "{name}" of {source} {problem}, or name the column in --text-cols.')
 
 
 def _top(spark: SparkSession, file: str) -> bytes:

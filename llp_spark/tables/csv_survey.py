@@ -1,4 +1,4 @@
-"""One pass over CSV files that checks every row, and finds how each column's cells are spelled."""
+"""Check every row of CSV files, and find how each column's cells are spelled."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError
-from llp_spark.tables.csv_layout import ENCODING_REMEDY, Charset, CsvLayout
+from llp_spark.tables.csv_layout import Charset, CsvLayout
 from llp_spark.tables.csv_types import NUMBERS, Spelling, decimal_places, spelling
 
 _RAGGED = "__ragged"
@@ -23,6 +23,7 @@ class CsvFiles:
     source: str
     layout: CsvLayout
     charset: Charset
+    multi_line: bool
 
     @property
     def slots(self) -> list[str]:
@@ -31,12 +32,20 @@ class CsvFiles:
     def read(self, *extra: str, **options: bool | str) -> DataFrame:
         """Every cell as text, by RFC 4180, followed by the columns of `name=value` folders."""
         reader = self.spark.read.schema(", ".join(f"{name} string" for name in [*self.slots, *extra]))
-        defaults = {"sep": self.layout.separator, "escape": '"', "multiLine": True, "encoding": self.charset.name}
-        return reader.options(**(defaults | options)).csv(self.pattern)  # type: ignore[arg-type]
+        return reader.options(**options).csv(
+            self.pattern,
+            sep=self.layout.separator,
+            escape='"',
+            multiLine=self.multi_line,
+            encoding=self.charset.name,
+            ignoreLeadingWhiteSpace=self.layout.is_spaced,
+        )
 
     def cells(self) -> list[Column]:
         latin, meant = self.charset.latin, self.charset.meant
-        return [F.translate(slot, latin, meant) if latin else F.col(slot) for slot in self.slots]
+        *cells, last = [F.translate(slot, latin, meant) if latin else F.col(slot) for slot in self.slots]
+        # For cells of several lines, Spark takes the first line's ending for that of all.
+        return [*cells, F.regexp_replace(last, r"\r\z", "") if self.multi_line else last]
 
     def is_one_of(self, rows: Sequence[Sequence[str]]) -> Column:
         """Whether a row has the letters of one of these. A byte-order mark upsets the first cell's quotes."""
@@ -57,8 +66,14 @@ class CsvFiles:
         )
         return rows.withColumn("is_ragged", F.col("is_data") & (F.trim("line") != ""))
 
-    def total(self, per_line: Column) -> int:
-        return self.spark.read.text(self.pattern).select(F.sum(per_line.cast("long"))).collect()[0][0]
+
+@dataclass(frozen=True)
+class Lines:
+    """Counts of lines. With no odd number of quotes on any, no cell spans lines, and tasks can share a file."""
+
+    odd_quotes: int
+    triple_quotes: int
+    not_utf8: int
 
 
 @dataclass(frozen=True)
@@ -73,13 +88,20 @@ class Cells:
 
 @dataclass(frozen=True)
 class Findings:
-    """`headers`: how often each file has the header. `undecoded`: a column with the replacement character."""
+    """`headers`: how often each file has the header. `has_run_on`: a cell of several lines starts with a quote."""
 
     columns: list[Cells]
     headers: set[int]
     has_breaks: bool
     is_ragged: bool
-    undecoded: str | None
+    has_run_on: bool
+
+
+def count_lines(spark: SparkSession, pattern: str) -> Lines:
+    line = F.col("value")
+    quotes = F.octet_length(line) - F.octet_length(F.replace(line, F.lit('"')))
+    tests = [quotes % 2 == 1, line.contains('"' * 3), ~F.is_valid_utf8(line)]
+    return Lines(*spark.read.text(pattern).select(*map(F.count_if, tests)).collect()[0])
 
 
 def survey(files: CsvFiles) -> Findings:
@@ -88,15 +110,15 @@ def survey(files: CsvFiles) -> Findings:
     cells = rows.select("is_ragged", "is_header", "is_data", "file", F.posexplode("cells").alias("position", "written"))
     cells = cells.withColumn("cell", F.when(F.col("is_data"), F.trim("written")))
     cell, spelled = F.col("cell"), F.col("spelled")
-    cells = cells.withColumn("spelled", spelling(cell, files.layout.separator))
+    cells = cells.withColumn("spelled", spelling(cell))
     groups = cells.groupBy("position", F.when(F.col("position") == 0, F.col("file"))).agg(
         F.bit_or(spelled).alias("spellings"),
         F.count_if(spelled.bitwiseAND(int(NUMBERS)) > 0).alias("numbers"),
         F.count_if(spelled == int(Spelling.TEXT)).alias("words"),
         F.min(decimal_places(cell)).alias("fewest_places"),
         F.max(decimal_places(cell)).alias("most_places"),
-        F.bool_or(cell.contains("\n") | cell.contains("\r")).alias("has_breaks"),
-        F.bool_or(cell.contains("\ufffd")).alias("undecoded"),
+        F.bool_or(cell.contains("\n")).alias("has_breaks"),
+        F.bool_or(cell.startswith('"') & cell.contains("\n")).alias("has_run_on"),
         F.bool_or("is_ragged").alias("is_ragged"),
         F.count_if("is_header").alias("headers"),
     )
@@ -109,7 +131,7 @@ def survey(files: CsvFiles) -> Findings:
         headers={group.headers for group in columns[0]},
         has_breaks=any(group.has_breaks for group in found),
         is_ragged=any(group.is_ragged for group in found),
-        undecoded=next((files.layout.names[group.position] for group in found if group.undecoded), None),
+        has_run_on=any(group.has_run_on for group in found),
     )
 
 
@@ -123,11 +145,10 @@ def _cells(groups: Sequence[Row]) -> Cells:
     )
 
 
-def check_rows(files: CsvFiles, found: Findings, encoding: str) -> None:
-    source, layout, is_bytes = files.source, files.layout, "16" not in files.charset.name
-    if found.undecoded and files.charset.name == "utf-8" and files.total(~F.is_valid_utf8("value")):
-        raise InputError(f'{source} is not {encoding} text (column "{found.undecoded}"). {ENCODING_REMEDY}')
-    if found.has_breaks and is_bytes and files.total(F.regexp_count("value", F.lit('"'))) % 2:
+def check_rows(files: CsvFiles, found: Findings, lines: Lines | None) -> None:
+    source, layout = files.source, files.layout
+    # A cell that really starts with a quote is written with three.
+    if lines and ((found.has_breaks and lines.odd_quotes % 2) or (found.has_run_on and not lines.triple_quotes)):
         raise InputError(
             f"A quote opens and never closes in {source}, so that a cell swallows the rows under it. Put quotes round "
             'any cell that holds one, and double it there: "5"" disk".'

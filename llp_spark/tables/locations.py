@@ -14,7 +14,7 @@ from llp_spark.tables.names import quoted
 
 Location = str | os.PathLike[str]
 
-_PART = r"(?:\w+|`(?:[^`]|``)+`)"
+_PART = r"(?:[A-Za-z_][A-Za-z0-9_]*|`(?:[^`]|``)+`)"
 _TABLE = re.compile(rf"{_PART}(?:\.{_PART}){{0,2}}")
 _FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|gz|parquet|delta|json|jsonl|xlsx?|orc|avro|zip)$", re.IGNORECASE)
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+:/")

@@ -5,11 +5,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import Any
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError, quote_some
@@ -101,6 +101,18 @@ class Destination:
                 self._commit(frame, metadata, partition_by)
             else:
                 write_files(frame, self.path, self._target)
+
+    def write_and_count(self, frame: DataFrame, condition: Column, metadata: Mapping[str, Any]) -> tuple[int, int]:
+        """Write, computing `frame` once. Returns the number of rows, and how many of them meet the condition."""
+        counts = F.count("*").alias("rows"), F.count_if(condition).alias("meeting")
+        if self.is_table:  # Spark loses an Observation's values in saveAsTable
+            self.write(frame, metadata=metadata)
+            found = self._current().where(self.replace_where or "true").select(*counts).collect()[0].asDict()
+        else:
+            observation = Observation()
+            self.write(frame.observe(observation, *counts), metadata=metadata)
+            found = observation.get
+        return found["rows"], found["meeting"]
 
     def _commit(self, frame: DataFrame, metadata: Mapping[str, Any] | None, partition_by: Sequence[str]) -> None:
         writer = frame.write.format("delta")
@@ -222,4 +234,6 @@ def _canonical(path: str) -> str:
 
 
 def _holds(outer: str, inner: str) -> bool:
-    return f"{inner}/".startswith(f"{outer.rstrip('/')}/") or fnmatchcase(inner, outer)
+    """`outer` may be a pattern."""
+    path = PurePosixPath(inner)
+    return path.is_relative_to(outer) or any(folder.match(outer) for folder in [path, *path.parents])

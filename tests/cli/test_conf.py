@@ -22,7 +22,7 @@ def test_spark_defaults_name_the_delta_that_we_pin():
     assert f"io.delta:delta-spark_{spark[:3]}_2.13:{delta}" in (ROOT / "conf/spark-defaults.conf").read_text()
 
 
-def test_the_bundles_tasks_fit_and_score(spark, tmp_path):
+def test_the_bundles_tasks_fit_and_score(spark, tmp_path, capsys):
     spark.sql("CREATE SCHEMA bundle")
     impressions = spark.range(6000).selectExpr(
         "id % 20 AS campaign",
@@ -47,6 +47,7 @@ def test_the_bundles_tasks_fit_and_score(spark, tmp_path):
         (entry_point,) = entry_points(group="databricks", name=task["python_wheel_task"]["entry_point"])
         entry_point.load()(arguments)
 
+    assert "Wrote 1,000 rows to bundle.scored_impressions.\n" in capsys.readouterr().out
     scored = spark.table("bundle.scored_impressions").toPandas()
     assert scored["day"].astype(str).value_counts().to_dict() == {"2026-03-30": 1000}
     assert ((scored["predicted_label"] == "1") == (scored["device"] == "phone")).mean() == pytest.approx(1, abs=0.01)

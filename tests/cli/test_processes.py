@@ -28,6 +28,7 @@ SCORE = ["--model", "model", "--output", "scored"]
 def folder(tmp_path, monkeypatch):
     """Rows whose class is the sign of x, in four bags."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")  # quick starts
     random = np.random.default_rng(0)
     bag = np.arange(4000) % 4
     positive = random.random(4000) < (bag + 1) / 5

@@ -89,6 +89,19 @@ def test_an_input_is_never_written_over(spark, tmp_path, output):
         Destination(spark, f"{tmp_path}/{output}", overwrite=True, inputs=[None, tmp_path / "rows"])
 
 
+def test_a_pattern_is_an_input_only_where_it_matches(spark, tmp_path):
+    with pytest.raises(InputError, match="lies in the input"):
+        Destination(spark, tmp_path / "out.csv", inputs=[tmp_path / "*.csv"])
+    assert not Destination(spark, tmp_path / "results/out.csv", inputs=[tmp_path / "*.csv"]).exists
+
+
+@pytest.mark.parametrize("name", ["résultats", "2026", "scores", "scores.v1.delta"])
+def test_a_bare_name_that_the_catalog_lacks_is_a_folder(spark, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    destination = Destination(spark, name)
+    assert (destination.is_table, destination.path) == (False, str(tmp_path / name))
+
+
 @pytest.mark.parametrize("name", ["papers", "papers.csv", "papers.parquet"])
 @pytest.mark.parametrize("content", ["thesis.tex", ".git/HEAD"])
 def test_a_folder_that_is_no_table_is_never_replaced(spark, tmp_path, name, content):
@@ -127,7 +140,7 @@ def test_a_failed_overwrite_leaves_the_old_result(spark, tmp_path, name):
     failing = spark.range(3).selectExpr("if(id < 2, id, raise_error('went wrong')) AS id")
     with pytest.raises(InputError, match=r"^Cannot write \S+: .{0,60}went wrong"):
         Destination(spark, tmp_path / name, overwrite=True).write(failing)
-    assert [int(value) for value in read()] == [0]
+    assert [int(str(value)) for value in read()] == [0]
     Destination(spark, tmp_path / name, overwrite=True).write(spark.range(5, 7))
-    assert [int(value) for value in read()] == [5, 6]
+    assert [int(str(value)) for value in read()] == [5, 6]
     assert [path.name for path in tmp_path.iterdir()] == [name]

@@ -70,23 +70,44 @@ def test_a_column_gets_a_type_only_if_all_its_cells_have_it(spark, tmp_path):
     first = read_source(spark, tmp_path / "a.csv", text_cols=["As Text"]).frame.first()
     assert first == ("1", "12E3", "12345678901234567890", "+4412", None, 1.1, 1.5, 23727, True, "2026-02-30", None)
     exact = read_source(spark, tmp_path / "a.csv", number_cols=[]).frame.first()
-    assert (exact.gaps, exact.code, exact.price) == ("NA", "1.10", 1.5)
+    assert (exact.gaps, exact.code, exact.people, exact.price) == ("NA", "1.10", "23,727", 1.5)
 
 
 def test_features_are_numbers_however_spelled_and_a_stray_word_is_named(spark, tmp_path):
-    rows = [["signed", "paid", "share", "zip", "age"], ["+1.5", "$1,200.50", "41.5%", "01234", "unknown"]]
-    (tmp_path / "a.csv").write_text(text(rows + [["1E3", "$3", "7 %", "90210", "30"]] * 20))
-    frame = read_source(spark, tmp_path / "a.csv", number_cols=rows[0][:4]).frame
-    assert frame.take(2) == [(1.5, 1200.5, 41.5, "01234", "unknown"), (1000, 3, 7, "90210", "30")]
-    with pytest.raises(InputError, match=r'"age" .* holds numbers, but also 1 other cells, such as \'unknown\''):
+    rows = [
+        ["signed", "paid", "share", "zip", "children", "age"],
+        ["+1.5", "$1,200.50", "41,5%", "01234", "3+", "unknown"],
+    ]
+    (tmp_path / "a.csv").write_text(text(rows + [["1E3", "$3", "7 %", "90210", "1", "30.5"]] * 20))
+    frame = read_source(spark, tmp_path / "a.csv", number_cols=rows[0][:5]).frame
+    assert frame.take(2) == [(1.5, 1200.5, 41.5, "01234", "3+", "unknown"), (1000, 3, 7, "90210", "1", "30.5")]
+    with pytest.raises(InputError, match=r'"age" .* holds numbers, but also "unknown"'):
         read_source(spark, tmp_path / "a.csv", number_cols=["age"])
 
 
+def test_spaces_after_commas_mixed_line_ends_and_bare_quotes(spark, tmp_path):
+    (tmp_path / "a.csv").write_bytes(b'id, note\r\n1, "a, b"\n2, c\r\n3, d\n')
+    assert rows_of(read_source(spark, tmp_path / "a.csv")) == [(1, "a, b"), (2, "c"), (3, "d")]
+    (tmp_path / "b.csv").write_bytes(b'id,note\n1,5" disk\r\n2,c\n')
+    assert rows_of(read_source(spark, tmp_path / "b.csv")) == [(1, '5" disk'), (2, "c")]
+
+
+def test_features_may_be_arrays_and_times(spark, tmp_path):
+    rows = [["v", "local", "zoned"], ["[0.5, -2e-3]", "1970-01-01 00:01", "1970-01-01T01:00:02+01:00"]]
+    (tmp_path / "a.csv").write_text(text([*rows, ["[ 1.  2.\n 3.]", "", ""], ["NA", "", ""]]))
+    frame = read_source(spark, tmp_path / "a.csv", number_cols=rows[0]).frame
+    assert frame.selectExpr("v", "string(local)", "unix_seconds(zoned)").collect() == [
+        ([0.5, -0.002], "1970-01-01 00:01:00", 2),
+        ([1, 2, 3], None, None),
+        (None, None, None),
+    ]
+
+
 def test_a_folder_of_csv_files_with_decimal_commas_and_partitions(spark, tmp_path):
-    for day, value in ((1, "0,415"), (2, "12")):
+    for day, value in ((1, "0,415"), (2, "1.012,5")):
         (tmp_path / f"day={day}").mkdir()
         (tmp_path / f"day={day}" / "part.csv").write_text(f"name;x\nrow {day};{value}\n")
-    assert rows_of(read_source(spark, tmp_path)) == [("row 1", 0.415, 1), ("row 2", 12.0, 2)]
+    assert rows_of(read_source(spark, tmp_path)) == [("row 1", 0.415, 1), ("row 2", 1012.5, 2)]
     (tmp_path / "day=2" / "other.csv").write_text("x;name\n1;swapped\n")
     with pytest.raises(InputError, match="do not all have the header name;x"):
         read_source(spark, tmp_path)
@@ -97,10 +118,11 @@ def test_a_folder_of_csv_files_with_decimal_commas_and_partitions(spark, tmp_pat
     [
         (b"a,b\n1,2\n3,4\n5,6,7\n", "does not have the 2 cells of its header. It starts '5,6,7'"),
         (b'a,b\n1,2\n2,3\n3,"open\n5,6\n', "quote opens and never closes"),
-        (b"a,b\n" + b"1,x\n" * 500 + b"2,caf\xe9 noir\n", r'not utf-8 text \(column "b"\).*--encoding'),
+        (b"a,b\n" + b"1,x\n" * 500 + b"2,caf\xe9 noir\n", r"not utf-8 text, on 1 of its lines.*--encoding"),
+        (b'a\tb\n1\tx\n2\t"one\n3\ty\n4\t"two\n5\tz\n6\tz\n', "quote opens and never closes"),
         (b"", "is empty"),
     ],
-    ids=["ragged", "open quote", "encoding", "empty"],
+    ids=["ragged", "open quote", "encoding", "two open quotes", "empty"],
 )
 def test_broken_csv_is_refused_with_its_cause(spark, tmp_path, content, message):
     (tmp_path / "bad.csv").write_bytes(content)
