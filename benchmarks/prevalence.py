@@ -114,10 +114,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question", choices=["error", "coverage"])
     parser.add_argument("--quapy", default="python")
-    parser.add_argument("--seeds", type=int, help="100 for the error, and 15 for the coverage")
+    parser.add_argument("--seeds", type=int, help="100 for the error, and 10 for the coverage")
     parser.add_argument("--first-seed", type=int, default=0)
     given = parser.parse_args()
-    seeds = range(given.first_seed, given.first_seed + (given.seeds or (100 if given.question == "error" else 15)))
+    seeds = range(given.first_seed, given.first_seed + (given.seeds or (100 if given.question == "error" else 10)))
 
     if given.question == "coverage":
         cases = [(name, kind) for name in COVERAGE_SETS for kind in baggings.KINDS]

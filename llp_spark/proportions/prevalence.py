@@ -15,6 +15,7 @@ Z = 1.959964  # of a 95% interval
 _FALSE_ALARMS = 1e-4
 _MATERIAL_DISTANCE = 0.2  # in standard deviations of a row
 _MATERIAL_SHARE = 0.05
+_SMALL_BATCH = 20  # rows; in a batch this small, one outlying row could raise the alarm
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ def _unlike(
 ) -> np.ndarray:
     """Whether the batch lies both clearly and materially away from the mixture that its shares describe."""
     distance = np.square((seen - free @ probes.class_means) @ probes.whitening).sum(axis=1)
-    noise = shares @ probes.noise * (1 / rows + ((shares @ unmixing.mean_errors) * shares).sum(axis=1))
+    luck = (1 + _SMALL_BATCH / rows) / rows
+    noise = shares @ probes.noise * (luck + ((shares @ unmixing.mean_errors) * shares).sum(axis=1))
     freedom = np.maximum(shares @ probes.noise / 2, 1)  # halved, because the residuals are not Gaussian
     return distance > noise * chdtri(freedom, _FALSE_ALARMS) / freedom + _MATERIAL_DISTANCE**2

@@ -85,6 +85,15 @@ def test_batches_that_are_no_mixture_are_marked(kernel):
     assert marked == list(batches)[2:]
 
 
+@pytest.mark.parametrize("rows", [1, 4, 30])
+def test_small_ordinary_batches_are_rarely_marked(rows):
+    rng = np.random.default_rng(rows)
+    fitted = fit(MIXES[2], 1000, rng, kernel="rbf", kernel_features=64)
+    statistics = local_shares.batch_statistics(fitted, draw([0.5, 0.5], 2000 * rows, rng))
+    means = statistics.reshape(2000, rows, -1).mean(axis=1)
+    assert estimate_shares(fitted.reference, np.full(2000, rows), means).unusual.mean() < 0.005
+
+
 @pytest.mark.parametrize("constant", [False, True])
 def test_features_that_say_nothing_give_an_interval_that_says_nothing(constant):
     rng, widths = np.random.default_rng(2), []
