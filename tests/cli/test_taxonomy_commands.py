@@ -66,3 +66,16 @@ def test_a_label_outside_the_taxonomy_writes_nothing(run, folder):
     with pytest.raises(InputError, match=r'"1.11" \(2 rows; near "1.1"\)'):
         run("weights", output="never.csv", sources=("--data", "typo.csv", "--taxonomy", "tree.csv"))
     assert not (folder / "never.csv").exists()
+
+
+def test_level_columns_with_no_file_and_the_papers_estimator(run, folder):
+    (folder / "levels.csv").write_text("top,sub,n\nA,x,3000\nA,y,1000\nB,x,4000\n")
+    options = ["--label-col", "top,sub", "--count-col", "n", "--prediction-cols", "top,top+sub"]
+    (broad, right), _ = run(
+        "risk", *options, "--estimator", "aggregate", output="drawn.csv", sources=("--data", "levels.csv")
+    )
+    # Answering the top level loses what is left of the entropy. 0.12 is about four standard errors.
+    left = (3 * np.log(4 / 3) + np.log(4)) / 8
+    assert (float(broad["risk"]), float(right["risk"])) == pytest.approx((left, 0), abs=0.12)
+    assert (float(broad["accuracy"]), float(right["accuracy"])) == (0, 1)
+    assert float(right["failure_bound"]) == pytest.approx(np.exp(-56 / 8))
