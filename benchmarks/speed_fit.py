@@ -23,8 +23,8 @@ PEER = "MLlib on soft labels"
 FLOOR = "floor: one Arrow pass that does nothing"
 _PENALTY = 1e-4
 ONE_PENALTY = {"method": "mean-map", "bandwidth": 1.0, "regParam": _PENALTY}
-_CACHED_ROWS = 200_000  # at 10 KB a row, what a 4 GB heap can cache
-_TEST_ROWS = 100_000
+_CACHED_ROWS = 150_000  # at 12 KB a row, what a 4 GB heap can cache
+_TEST_ROWS = 50_000
 
 
 @dataclass
@@ -41,7 +41,7 @@ class SoftLabels:
         counts = self.totals.to_pandas()
         counts["share"] = counts["count"] / counts.groupby("bag")["count"].transform("sum")
         shares = rows.sparkSession.createDataFrame(counts[["bag", "label", "share"]])
-        soft = self._as_vectors(rows).drop("label").join(F.broadcast(shares), "bag")
+        soft = rows.drop("label").join(F.broadcast(shares), "bag")
         # Standardising speeds MLlib's convergence, but would penalise kernel features in another way than we do.
         learner = LogisticRegression(
             weightCol="share", regParam=_PENALTY, maxIter=self.iterations, standardization=self.featurise is None
@@ -55,11 +55,8 @@ class SoftLabels:
         self.iterations = max(int(np.argmax(history < history[-1] + TOLERANCE)), 1)
 
     def describe(self, model: LogisticRegressionModel, test: DataFrame) -> str:
-        scored = model.transform(self._as_vectors(test if self.featurise is None else self.featurise(test)))
+        scored = model.transform(test if self.featurise is None else self.featurise(test))
         return f"error {speed_data.error(scored, 'prediction'):.2%}, {self.iterations} iterations"
-
-    def _as_vectors(self, rows: DataFrame) -> DataFrame:
-        return rows if self.featurise is None else rows.withColumn("features", array_to_vector("features"))
 
 
 def same_features(model: LabelProportionModel, names: list[str]) -> Callable[[DataFrame], DataFrame]:
@@ -74,7 +71,7 @@ def same_features(model: LabelProportionModel, names: list[str]) -> Callable[[Da
         cells = list_array(kernel(dense) @ whitening, np.zeros(len(rows), bool))
         return pd.Series(pd.arrays.ArrowExtensionArray(cells))
 
-    return lambda frame: frame.select("bag", "label", features(F.array(*names)).alias("features"))
+    return lambda frame: frame.select("bag", "label", array_to_vector(features(F.array(*names))).alias("features"))
 
 
 def fitter(rows: DataFrame, totals: pa.Table | DataFrame, **params: object) -> Callable[[], LabelProportionModel]:
