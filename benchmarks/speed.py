@@ -19,11 +19,17 @@ PARTS = {
     "taxonomy-learner": "taxonomy_learner.run",
 }
 
+# MLlib holds its rows in the heap, so the heap starts whole and most of it is for lasting objects.
+_ROOM_FOR_A_CACHE = (
+    "spark.memory.fraction=0.7",
+    "spark.driver.defaultJavaOptions=-Xms4g -XX:NewRatio=3",
+)
+
 
 def main() -> None:
     parser = harness.options(__doc__)
     parser.add_argument("parts", nargs="*", metavar="NAME", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.set_defaults(conf=["spark.memory.fraction=0.7"])  # room for MLlib's cache; a later --conf wins
+    parser.set_defaults(conf=list(_ROOM_FOR_A_CACHE))  # a later --conf wins
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
