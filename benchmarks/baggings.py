@@ -36,7 +36,9 @@ def natural(frame, rng):
         return pd.factorize(frame["occupation"].fillna("unknown"))[0]
     seed = int(rng.integers(2**31))
     if "message" in frame:
-        points = normalize(TruncatedSVD(50, random_state=seed).fit_transform(TfidfVectorizer().fit_transform(frame["message"])))
+        points = normalize(
+            TruncatedSVD(50, random_state=seed).fit_transform(TfidfVectorizer().fit_transform(frame["message"]))
+        )
     else:
         points = scale(pd.get_dummies(frame.drop(columns="label")).to_numpy(float))
     return KMeans(max(20, 4 * frame["label"].nunique()), n_init=1, random_state=seed).fit_predict(points)
