@@ -80,7 +80,7 @@ class Taxonomy(Hierarchy):
 
     def calibrate(self, corpus: DataFrame, labelCol: Names = "label", countCol: str | None = None) -> Taxonomy:
         """This taxonomy with the counts of a corpus, from one aggregation. `countCol` is for one that is summed."""
-        labels = NodeColumns(corpus, [labelCol], self.separator, countCol).labels(self.tree)
+        labels = NodeColumns(corpus, [labelCol], self.separator, countCol).labels()
         return self.with_counts(labels.values, labels.rows, labels.what)
 
     def with_weights(self, source: Any, spark: SparkSession | None = None) -> Taxonomy:

@@ -14,14 +14,13 @@ from pyspark.sql import functions as F
 
 from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
-from llp_spark.ml.columns import number_input, select_inputs
+from llp_spark.ml.columns import number_input
 from llp_spark.ml.taxonomy_labels import Names, as_names, label_text
 from llp_spark.tables.cells import encode
 from llp_spark.tables.names import column
 from llp_spark.taxonomy.hierarchy import AnyHierarchy, check_counts
 from llp_spark.taxonomy.node_index import CHANGED, NodeIndex
 from llp_spark.taxonomy.risk import Cells, OverCells
-from llp_spark.taxonomy.sums import Sums
 from llp_spark.taxonomy.tree import Tree
 
 MAX_VALUES = 2_000_000  # the most labels and predictions that reach the driver
@@ -56,7 +55,7 @@ class NodeColumns:
             raise InputError("Labels cannot be counted on a stream. Do it for each batch, inside foreachBatch.")
         for names in columns:
             label_text(frame, names, separator)  # refuses a wrong name or type
-        self.frame, self._separator = frame, separator
+        self.frame, self._separator, self._count_col = frame, separator, count_col
         self._names = [as_names(names) for names in columns]
         self._parts = [[column(frame, name)[0] for name in names] for names in self._names]
         self._aliases = [[f"c{at}_{level}" for level in range(len(names))] for at, names in enumerate(self._names)]
@@ -70,34 +69,20 @@ class NodeColumns:
         return hashes if self.count is None else hashes | {"rows": self.count}
 
     def suit_hashing(self, tree: Tree) -> bool:
-        """Whether to look rows up by hash: Spark's own aggregation slows down as its keys outgrow the cache."""
+        """Whether to look rows up by hash: in a large tree, the combinations of columns are too many to aggregate."""
         return len(tree) > LARGE_TREE and all(len(names) == 1 for names in self._names)
 
-    def labels(self, tree: Tree) -> Distinct:
-        """The values of the one column."""
-        if self.suit_hashing(tree) and (known := self.labels_among(tree)):
-            return known[0]
-        if counted := self.together():
+    def labels(self) -> Distinct:
+        """The values of the first column, from one aggregation."""
+        if counted := NodeColumns(self.frame, self._names[:1], self._separator, self._count_col).together():
             return counted[0][0]
         raise self._too_many_values()
 
-    def labels_among(self, tree: Tree) -> tuple[Distinct, np.ndarray] | None:
-        """Count the labels in one pass, with no shuffle of values. Also returns each node's hash.
-
-        None unless every label is spelt as the tree spells it.
-        """
-        names, every = pa.array(tree.nodes, pa.string()), np.arange(len(tree))
-        nodes = self.frame.sparkSession.createDataFrame(pa.table({"node": names, "at": every}))
-        hashes = nodes.select(F.xxhash64("node"), "at").toArrow().sort_by("at").column(0).to_numpy()
-        labels = {name: values for name, values in self.inputs.items() if name in ("node0", "rows")}
-        over_cells = over_known_cells(select_inputs(self.frame, labels), NodeIndex(hashes, every, every))
-        size = len(tree)
-        try:
-            rows = over_cells(lambda cells: Sums(size).put(cells.labels, cells.rows)).dense()[:, 0]
-        except UnknownValueError:
-            return None
-        seen = np.flatnonzero(rows)
-        return self._distinct(0, names.take(seen), rows[seen]), hashes
+    def hashes_of(self, texts: Sequence[str | None]) -> np.ndarray:
+        """What `inputs` holds where a column has each of these values."""
+        table = pa.table({"text": pa.array(texts, pa.string()), "at": np.arange(len(texts))})
+        hashed = self.frame.sparkSession.createDataFrame(table).select(F.xxhash64("text"), "at")
+        return hashed.toArrow().sort_by("at").column(0).to_numpy()
 
     def together(self) -> tuple[list[Distinct], np.ndarray, np.ndarray, np.ndarray | None] | None:
         """Count each combination of the columns, in one pass; None if there are too many.
@@ -194,10 +179,12 @@ def index_columns(
 
     hopeful: check only the labels, and index the predictions as the tree spells them.
     """
-    if hopeful and (known := columns.labels_among(taxonomy.tree)):
-        labels, hashes = known
-        positions = np.arange(len(hashes))
+    if hopeful:
+        labels = columns.labels()
         taxonomy, (found,) = locate_columns(taxonomy, [labels])
+        respelt = np.flatnonzero(taxonomy.tree.positions(labels.values) < 0).tolist()
+        hashes = columns.hashes_of([*taxonomy.tree.nodes, *(labels.values[at] for at in respelt)])
+        positions = np.append(np.arange(len(taxonomy.tree)), found[respelt])
     else:
         distinct, each_hashes = columns.apart()
         taxonomy, each_found = locate_columns(taxonomy, distinct)

@@ -106,7 +106,8 @@ def test_a_large_trees_path_by_hashes_gives_the_same_results(spark, rows, monkey
     # Two rows of "A (itself)" cost H(2) − H(1) each, and one of a1 costs H(2) − H(0).
     assert EXAMPLE.risk(inner, "label", "guess", countCol="n")["guess"].risk == pytest.approx(2.5 / 3)
     respelt = inner.withColumn("label", F.concat(F.lit("R > "), "guess")).where("n > 0")
-    assert EXAMPLE.calibrate(respelt).weights.labelled.tolist() == [0, 0, 0, 0, 0, 0, 0, 2]
+    for label, guess in (("label", "guess"), ("guess", "label")):
+        assert EXAMPLE.risk(respelt, label, guess)[guess].accuracy == 1
     with pytest.raises(InputError, match='"guess" is empty in 1 row'):
         EXAMPLE.risk(inner.replace("b2", None), "label", "guess")
 
@@ -161,6 +162,7 @@ def test_the_evaluator_prices_rows_as_held_out_and_is_saved_with_its_weights(row
     assert loaded.evaluate(rows, {loaded.metricName: "accuracy"}) == 3 / 8
 
 
+@pytest.mark.classic  # CrossValidator caches its folds, which serverless compute refuses
 def test_cross_validation_picks_the_lower_risk(spark):
     labels = [0, 0, 0, 1, 2] * 8
     rows = [(float(label), Vectors.dense(np.eye(3)[label])) for label in labels]
