@@ -51,7 +51,9 @@ def build_reference(problem: Problem, learned: Learned, held_out: HeldOut, assum
     else:
         contrast_error = _confounding(problem, learned.held_out_bags, probabilities)
         worth = problem.worth_in_labels / 10 / len(shared_error) if precise else 0
-        unmixing, probes = fit_unmixing(problem, view, max(IMPLIED_ROWS, worth), contrast_error)
+        # If a class looks the same in every bag, what the bags differ by is their shares, which biases no class mean.
+        confounding = 0.0 if assumption.holds else contrast_error
+        unmixing, probes = fit_unmixing(problem, view, max(IMPLIED_ROWS, worth), confounding)
     return Reference(refits, shared_error, contrast_error, sharpening, unmixing, probes)
 
 
@@ -72,7 +74,7 @@ def _sharpening(problem: Problem, scores: np.ndarray, weights: np.ndarray, separ
         shift = solve_shifts(whole, overall[None], np.zeros(1), tolerance=1e-3, max_steps=10)[0]
         candidate = Sharpening(classes, factor, shift)
         probabilities = candidate(scores)
-        spread = np.average(np.square(probabilities @ np.linalg.pinv(solving @ probabilities)).sum(axis=1), 0, weights)
+        spread = float(weights @ np.square(probabilities @ np.linalg.pinv(solving @ probabilities)).sum(axis=1))
         if spread >= least:
             break
         best, least = candidate, spread
