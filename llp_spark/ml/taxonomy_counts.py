@@ -24,7 +24,7 @@ from llp_spark.taxonomy.risk import Cells, OverCells
 from llp_spark.taxonomy.tree import Tree
 
 MAX_VALUES = 2_000_000  # the most labels and predictions that reach the driver
-LARGE_TREE = 10_000  # nodes
+LARGE_TREE = 1_000  # nodes
 
 
 class UnknownValueError(InputError):
