@@ -7,6 +7,7 @@ import numpy as np
 
 from llp_spark.proportions.bag_shares import estimate_bag_shares
 from llp_spark.proportions.counts import all_classes, counts_of
+from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
 from llp_spark.proportions.intercept import Intercept
 from llp_spark.proportions.likelihood import (
@@ -58,13 +59,15 @@ class LikelihoodTrial:
         return replace(self.of(self.problem, features, self.cross_fit.prior), by_label=self.by_label)
 
     def beats(self, other: "LikelihoodTrial") -> bool:
-        return self.likelihood.beats(self.cross_fit, other.cross_fit)
+        if self.likelihood.holds_out:
+            return self.likelihood.beats(self.cross_fit, other.cross_fit)
+        return lead_in_log_loss(self.problem, self.features.sample, self.held_out, other.held_out) > CLEAR_LEAD
 
     @cached_property
     def held_out(self) -> HeldOut:
         """With few bags, a refit that lacks some is much worse than the model, so rows are held out instead."""
         sample, basis, prior = self.features.sample, self.problem.label_basis, self.cross_fit.prior
-        if len(self.model.bags) >= _MANY_BAGS:
+        if len(self.model.bags) >= _MANY_BAGS and self.likelihood.holds_out:
             return self._by_bag_folds(self.cross_fit, self.model.bags, self.likelihood.folds)
         folds = row_folds(sample)
         kept = 1 - sample.fold_weights / np.maximum(sample.weights, 1e-300)[:, None]
@@ -96,10 +99,12 @@ class LikelihoodTrial:
 
         refits, fold_of = np.hsplit(found.points, folds.max() + 1), np.full(len(problem.data.bags), -1)
         fold_of[bags] = folds
-        held_out_bags: HeldOutBags | None = HeldOutBags(bags, all_classes(found.mean))
-        if self.by_label:
+        held_out_bags: HeldOutBags | None = None
+        if folds.any() and not self.by_label:
+            held_out_bags = HeldOutBags(bags, all_classes(found.mean))
+        elif folds.any():
             held_out_bags = estimate_bag_shares(problem, sample, fold_of, dict(enumerate(refits)))
-        held_out = self._by_bag_folds(found, bags, folds) if len(bags) >= _MANY_BAGS else self.held_out
+        held_out = self._by_bag_folds(found, bags, folds) if len(bags) >= _MANY_BAGS and folds.any() else self.held_out
         penalty, objective = 1 / (2 * found.prior.variance * rows), solution.value / rows
         return Learned(self.features, parameters, penalty, objective, solution.converged, held_out, held_out_bags)
 
@@ -134,5 +139,5 @@ def _on_sample(problem: Problem, features: Features, kept: np.ndarray | float) -
     model = RowModel(sample.design.take(rows), sample.bags[rows], portions, problem.label_basis)
     seen = np.where(whole, held / np.maximum(np.bincount(sample.bags, sample.weights, size), 1e-300), 0)
     counts = counts_of(problem, np.where(whole, seen, distinct / data.bags.rows))
-    folds = deal_folds(data.bags.groups[model.bags])
+    folds = deal_folds(data.bags.groups[model.bags], len(problem.totals.classes))
     return model, Likelihood(model, counts.take(model.bags), folds, penalty_shape(features.map))

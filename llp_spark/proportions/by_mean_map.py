@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from llp_spark.proportions.bag_shares import estimate_bag_shares
+from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
 from llp_spark.proportions.likelihood import deal_folds
-from llp_spark.proportions.mean_map import within_bags
 from llp_spark.proportions.problem import Features, Learned, Problem
 from llp_spark.solver.dataset import Block
 from llp_spark.solver.learner import PENALTIES, SAFE_PENALTY, Choice, choose_on_sample, fit_loss, solve_on_sample
@@ -36,19 +36,8 @@ class MeanMapTrial:
         return self.of(self.problem, features)
 
     def beats(self, other: "MeanMapTrial") -> bool:
-        return not self.choice.impossible and self.lead_over(other.held_out) > 1.5
-
-    def lead_over(self, other: HeldOut) -> float:
-        """How much lower the estimated log-loss of held-out rows is than another model's, in standard errors."""
-        sample, loss = self.features.sample, self.problem.mean_map
-        rows = np.flatnonzero(self.held_out.unseen & other.unseen & (sample.weights > 0))
-        if len(rows) < 2:
-            return 0.0
-        bags, weights = sample.bags[rows], sample.weights[rows] / sample.weights[rows].sum()
-        mine, theirs = (loss.row_losses(found.scores[rows], bags, weights) for found in (self.held_out, other))
-        error = np.sqrt(np.square(weights * within_bags(theirs - mine, bags, weights)) @ (1 / self.problem.draws[rows]))
-        # No true loss is below zero, so going further gains nothing.
-        return float((max(weights @ theirs, 0) - max(weights @ mine, 0)) / (error + 3e-4 * loss.scale))
+        lead = lead_in_log_loss(self.problem, self.features.sample, self.held_out, other.held_out)
+        return not self.choice.impossible and lead > CLEAR_LEAD
 
     @cached_property
     def held_out(self) -> HeldOut:
@@ -75,7 +64,7 @@ class MeanMapTrial:
         problem, sample, loss = self.problem, self.features.sample, self.problem.mean_map
         known = problem.shares.any(axis=1) & (np.bincount(sample.bags, sample.weights, len(problem.shares)) > 0)
         folds = np.full(len(known), -1)
-        folds[known] = deal_folds(problem.data.bags.groups[known])
+        folds[known] = deal_folds(problem.data.bags.groups[known], len(loss.gram))
         leading = slice(_REFIT_ROWS)  # the sample is in random order
         part = Block(sample.design.take(leading), sample.bags[leading], sample.weights[leading])
         rank, refits = np.linalg.matrix_rank(loss.gram, rtol=1e-10), {}

@@ -12,6 +12,7 @@ from llp_spark.proportions.problem import Problem
 from llp_spark.proportions.summary import Interval
 from llp_spark.solver.dataset import Block
 
+CLEAR_LEAD = 1.5
 _Z = 1.96
 _TOO_WIDE = 0.6  # an interval of accuracy or AUC that is wider says nothing
 
@@ -47,6 +48,18 @@ def estimate_quality(
     log_loss = interval(weights @ losses, losses, np.inf)
     telling = log_loss.estimate > 0 and log_loss.upper - log_loss.estimate < entropy(overall) / 2
     return log_loss if telling else None, accuracy, auc
+
+
+def lead_in_log_loss(problem: Problem, sample: Block, first: HeldOut, second: HeldOut) -> float:
+    """How much lower the first model's estimated log-loss on held-out rows is than the second's, in standard errors."""
+    rows, loss = np.flatnonzero(first.unseen & second.unseen & (sample.weights > 0)), problem.mean_map
+    if len(rows) < 2:
+        return 0.0
+    bags, weights = sample.bags[rows], sample.weights[rows] / sample.weights[rows].sum()
+    mine, theirs = (loss.row_losses(found.scores[rows], bags, weights) for found in (first, second))
+    error = np.sqrt(np.square(weights * within_bags(theirs - mine, bags, weights)) @ (1 / problem.draws[rows]))
+    # No true loss is below zero, so going further gains nothing.
+    return float((max(weights @ theirs, 0) - max(weights @ mine, 0)) / (error + 3e-4 * loss.scale))
 
 
 def _weighted_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -79,6 +79,11 @@ class Likelihood:
     def fold_count(self) -> int:
         return int(self.folds.max()) + 1
 
+    @property
+    def holds_out(self) -> bool:
+        """With no bag to spare there is one fold, which is fitted to all bags."""
+        return self.fold_count > 1
+
     def objective(self, bag_effect: float, weights: np.ndarray | float = 1.0) -> Objective:
         """The negative log-likelihood, summed over the bags under `weights`."""
 
@@ -102,7 +107,7 @@ class Likelihood:
 
     def cross_fit(self, prior: Prior, starts: np.ndarray, tolerance: float = 0.02) -> CrossFit:
         """Fit once per fold, without that fold's bags."""
-        training = 1.0 * (self.folds != np.arange(self.fold_count)[:, None, None])
+        training = 1.0 * (self.folds != np.arange(self.fold_count)[:, None, None]) if self.holds_out else 1.0
         points = self.fit(prior, starts, tolerance, training).parameters
         moments, own = self.model(points), (self.folds, slice(None), np.arange(len(self.folds)))
         return CrossFit(prior, points, moments.mean[own].T, moments.variance[own].T)
@@ -119,6 +124,8 @@ class Likelihood:
 
     def choose(self, first: CrossFit, usual: Usual | None) -> CrossFit:
         """Choose the bag effect and, unless `usual` is None, the variance."""
+        if not self.holds_out:
+            return first
         effect = max(self.counts.bag_effect(first.mean), LEAST_BAG_EFFECT)
         if not 0.7 < effect / first.prior.bag_effect < 1.5:
             challenger = self.cross_fit(replace(first.prior, bag_effect=effect), first.points)
@@ -151,7 +158,9 @@ class Likelihood:
         return self.cross_fit(replace(first.prior, variance=variance), nearest.points)
 
 
-def deal_folds(groups: np.ndarray) -> np.ndarray:
+def deal_folds(groups: np.ndarray, classes: int) -> np.ndarray:
     """A fold for each bag, given its group's hash. The bags of a group share one."""
+    if len(groups) <= classes:
+        return np.zeros(len(groups), int)
     kinds, ranks = np.unique(groups, return_inverse=True)
     return (ranks if len(kinds) > 1 else np.arange(len(groups))) % FOLDS

@@ -57,10 +57,10 @@ class ExactLikelihood:
         classes, size = len(self._counts.count), features.map.width * problem.label_basis.shape[1]
         room = JACOBIAN_CELLS // (classes * (1 + self._of_variance) * size)
         usable = features.sample.design.sparse is None and (room >= len(data.bags) or room * classes >= 2 * size)
-        enough = len(data.bags) if room >= len(data.bags) else min(room, 16 * size // classes)
+        enough = len(data.bags) if room >= len(data.bags) else min(room, max(16 * size // classes, 8000 // classes))
         self._traced = enough if usable else 0
         self._bags = np.arange(self._traced) if usable else sample.bags  # the bags lie in a random order
-        self._folds = deal_folds(data.bags.groups[self._bags])
+        self._folds = deal_folds(data.bags.groups[self._bags], len(problem.totals.classes))
         self._cells = max(float(self._counts.weight.sum()), 1)
         # Far less than the error that the bags' own chance leaves, about half a nat per parameter.
         self._tolerance = max(0.03 * min(self._cells, size), 1e-4 * self._cells)

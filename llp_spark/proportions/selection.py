@@ -8,6 +8,7 @@ import numpy as np
 from llp_spark.proportions.assumption import AssumptionTest
 from llp_spark.proportions.by_likelihood import LikelihoodTrial
 from llp_spark.proportions.by_mean_map import MeanMapTrial
+from llp_spark.proportions.estimates import lead_in_log_loss
 from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Features, Problem
 
 Trial = TypeVar("Trial", MeanMapTrial, LikelihoodTrial)
@@ -36,8 +37,8 @@ def select(problem: Problem, features: Features, test: AssumptionTest) -> tuple[
     if mean_map.choice.impossible:
         return _best_bandwidth(likelihood), "The mean map's held-out objective went below zero, so it does not suit."
     # On bags that suit both, the likelihood is usually the better, and held-out estimates are noisy.
-    if mean_map.lead_over(likelihood.held_out) > 2:
-        return _best_bandwidth(mean_map), "Both methods suit the bags, and it did clearly better on held-out rows."
+    if lead_in_log_loss(problem, features.sample, mean_map.held_out, likelihood.held_out) > (2 if test.holds else 1):
+        return _best_bandwidth(mean_map), "Both methods suit the bags, and it did better on held-out rows."
     return _best_bandwidth(likelihood), "Both methods suit the bags, and the mean map did no better on held-out rows."
 
 
@@ -47,14 +48,14 @@ def _plain_case(problem: Problem, features: Features, test: AssumptionTest) -> t
         return LIKELIHOOD, "Only it can use counts that are suppressed."
     if problem.labelled:
         return MEAN_MAP, "Every bag holds one class, so this is ordinary logistic regression."
-    if test.holds is None:
+    if test.holds is None and not (problem.data.complete and problem.related is None):
         return MEAN_MAP, "There are too few bags for the likelihood."
-    if not test.holds:
+    if test.holds is False:
         return LIKELIHOOD, "A class does not look the same in every bag, which the mean map would need."
     if len(problem.shares) >= 10 and problem.share_spread * np.median(problem.totals.population) < 1:
         return LIKELIHOOD, "The bags differ little more than random ones do, and it learns most from those."
     if problem.worth_in_labels > _LABELS_PER_PARAMETER * features.map.width * problem.label_basis.shape[1]:
-        return MEAN_MAP, "A class looks the same in every bag, and the bags are large."
+        return MEAN_MAP, "Nothing shows a class to differ between bags, and the bags are large."
     return None, ""
 
 

@@ -121,7 +121,7 @@ def refine(
         def solve_on_sample(gradient: np.ndarray) -> np.ndarray:
             anchored = Evaluation(0.0, gradient, here.diagonal - 2 * penalty)
             model = corrected(lambda theta: sample(theta).penalised(theta, penalty), point, anchored, damping)
-            found = minimise(model, first, 10 * tolerance if previous is None else accuracy, max_steps=100)
+            found = minimise(model, first, accuracy if first is point else 10 * tolerance, max_steps=100)
             gains.append(-found.value)
             return point - found.parameters
 

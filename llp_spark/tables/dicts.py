@@ -18,7 +18,7 @@ def as_table(source: Any, bag_names: Sequence[str], layout: ProportionsLayout) -
     """What `read_sheet` can read, and the layout with whatever the source's shape settles."""
     if isinstance(source, Mapping):
         return _sheet_of_dict(source, bag_names, layout)
-    if hasattr(source, "iloc") and list(source.index.names) == [None] * len(bag_names):
+    if hasattr(type(source), "iloc") and list(source.index.names) == [None] * len(bag_names):
         # Numbers in the index of a DataFrame are more likely row numbers than bags.
         keyed = source.ndim == 1 or not (source.index.dtype.kind in "iu" or set(bag_names) & set(source.columns))
         return source.rename_axis(bag_names) if keyed else source, layout

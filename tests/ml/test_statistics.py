@@ -109,7 +109,7 @@ def test_a_fit_that_statistics_cannot_give_is_refused(statistics, rows, where, p
     [
         ({}, {"featuresCol": ["spend"]}, "--feature-cols is spend, but .* is fixed to spend,basket,note"),
         ({}, {"where": "week = 3"}, "no rows, so nothing was written"),
-        ({}, {"where": "week = 8 OR spend > 3"}, 'Period "9" has .* --allow-fewer-rows'),
+        ({}, {"where": "week = 8 OR (week = 9 AND spend > 3)"}, 'Period "9" has .* --allow-fewer-rows'),
         ({"week": "string(week)"}, {}, '"week" was bigint in the earlier periods'),
         ({"week": "nullif(week, 9)"}, {}, "The period is null in"),
         ({"basket": "slice(basket, 1, 2)"}, {}, '"basket" has not the length'),

@@ -106,7 +106,7 @@ def test_pure_bags_are_logistic_regression():
 
 def test_one_pure_and_one_mixed_bag_give_the_papers_formula():
     frame, bags = drawn_by_label([(0, 1), (0.7, 0.3)], [200, 500])
-    fitted = local_fit.fit(frame, bags, target_bags=[1], kernel="linear", penalty=0.01)
+    fitted = mean_map(frame, bags, target_bags=[1], kernel="linear", penalty=0.01)
     features = features_of(fitted, frame)
     operator = 2 * 0.3 * features[bags == 0].mean(axis=0) - features[bags == 1].mean(axis=0)
     signs = local_fit.probabilities(fitted, frame[bags == 1]) @ [-1, 1]

@@ -32,10 +32,19 @@ def test_estimates_match_the_true_labels(method):
 
 def test_as_many_bags_as_classes_cannot_confirm_the_assumption():
     summary = local_fit.fit(*drawn_by_label([(0, 1), (0.7, 0.3)], 1_000)).summary
-    assert (summary.method, summary.trust.verdict, summary.trust.share_error) == ("mean-map", "cautious", None)
+    assert (summary.trust.verdict, summary.trust.share_error) == ("cautious", None)
     assert summary.trust.error_bound > 0
     assert summary.trust.sensitivity > 0
     assert "cannot be confirmed" in " ".join(summary.trust.reasons)
+
+
+@pytest.mark.parametrize(("gap", "rows"), [(1.0, 500), (1.0, 4_000), (3.0, 150)])
+def test_with_a_pure_bag_the_default_does_not_lose_to_the_mean_map(gap, rows):
+    frame, bags = drawn_by_label([(0, 1), (0.7, 0.3)], rows, gap=gap)
+    fresh, _ = drawn_by_label([(0.7, 0.3)], 10_000, gap=gap, seed=1)
+    fits = [local_fit.fit(frame, bags, target_bags=[1], method=method) for method in ("auto", "mean-map")]
+    default, mean_map = (log_loss(fresh["label"], local_fit.probabilities(fitted, fresh)) for fitted in fits)
+    assert default < mean_map + 0.005
 
 
 def test_shares_all_but_equal_are_uninformative():
