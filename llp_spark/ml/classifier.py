@@ -70,8 +70,8 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
 
     def _fit(self, dataset: DataFrame) -> LabelProportionModel:
         self._check_params()
-        spark = dataset.sparkSession
         features = describe_features(dataset, self._feature_names(), self["textCols"])
+        spark = dataset.sparkSession
         key, key_fields = self._bag_key(dataset)
         rows = self._rows(dataset, features, key, self._group_key(dataset))
         reported = read_proportions(spark, self["proportions"], key_fields, self._layout())

@@ -22,7 +22,7 @@ def describe_features(frame: DataFrame, names: Sequence[str], text: Sequence[str
     """What kind of feature each named column is. Columns named only in `text` are features too."""
     features = []
     for name in dict.fromkeys([*names, *text]):
-        kind = _kind(name, column(frame, name)[1])
+        kind = _kind(name, column(frame, name, "List the features with --feature-cols (featuresCol in Python).")[1])
         if name in text and kind != "string":
             raise InputError(f'Column "{name}" holds {_DESCRIPTIONS[kind]}, not text. Take it out of --text-cols.')
         features.append(Feature(name, "text" if name in text else kind))
@@ -77,7 +77,7 @@ def _kind(name: str, data_type: T.DataType) -> Kind:
 
 
 def _plain(frame: DataFrame, feature: Feature) -> Column:
-    values, data_type = column(frame, feature.name)
+    values, data_type = column(frame, feature.name, "The model was fitted with that feature, so add it.")
     found = _kind(feature.name, data_type)
     if _DESCRIPTIONS[found] != _DESCRIPTIONS[feature.kind] and not isinstance(data_type, T.NullType):
         raise InputError(

@@ -1,5 +1,6 @@
 """The fitted model of label proportions."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,7 @@ from llp_spark.ml.scoring_model import Prediction, ScoringModel
 from llp_spark.proportions.fitted import FITTED_CLASSES, Fitted, Predictor
 from llp_spark.proportions.known_shares import BAG
 from llp_spark.proportions.summary import SUMMARY_CLASSES, Summary
+from llp_spark.tables.names import has_column
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.tree import Tree
 
@@ -73,7 +75,7 @@ class LabelProportionModel(ScoringModel):
         scored = super().score(frame)  # refuses what it can before any pass
         if proportions is None and not adapt:
             return scored
-        weight = weight_input(frame, weightCol)
+        weight = weight_input(frame, weightCol or self._fitted_weight(frame))
         if adapt:
             bag, shifts = adapted_shifts(self.fitted, frame, to_names(by or ()), weight)
         else:
@@ -100,11 +102,15 @@ class LabelProportionModel(ScoringModel):
         check_request(proportions, layout, by, subgroups=subgroups)
         names = to_names(by or subgroups or ())
         check_groups(frame, names)
-        weight = weight_input(frame, weightCol)
+        weight = weight_input(frame, weightCol or self._fitted_weight(frame))
         if proportions is None and not subgroups:
             return batch_shares(self.fitted, frame, names, weight)
         adjustment = None if proportions is None else adjust(self.fitted, frame, proportions, layout, weight)
         return subgroup_shares(self.fitted, frame, names, weight, adjustment)
+
+    def _fitted_weight(self, frame: DataFrame) -> str | None:
+        name = json.loads(self.summary.settings).get("weightCol")
+        return name if name and has_column(frame, name) else None
 
     def _predict(self, frame: DataFrame, raw: bool) -> Prediction:
         return self._predict_with(frame, self.fitted.predictor(), {}, raw)

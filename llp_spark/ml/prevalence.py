@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.engine.bag_shifts import pin_cells
+from llp_spark.engine.bag_shifts import find_shifts, pin_cells
 from llp_spark.engine.group_sums import GROUP, SUMS, Statistics, finish_shares, sum_statistics
 from llp_spark.engine.grouping import map_batches, map_groups, matrix_of
 from llp_spark.errors import InputError, quote_some
@@ -20,7 +20,8 @@ from llp_spark.ml.known_shares import Adjustment
 from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions import prevalence, subgroups
 from llp_spark.proportions.fitted import Fitted, Reference
-from llp_spark.proportions.known_shares import BAG, ByGroup
+from llp_spark.proportions.known_shares import BAG, ByGroup, Targets
+from llp_spark.proportions.totals import Totals
 from llp_spark.tables.files import spark_errors
 
 _INTERVAL = ("proportion", "lower", "upper")
@@ -89,7 +90,10 @@ def subgroup_shares(
 def adapted_shifts(
     fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]
 ) -> tuple[Column, ByGroup]:
-    """The hash of each row's batch, and the shifts that Bayes' rule gives for the batches' estimated shares."""
+    """The hash of each row's batch, and the shifts that make the batches add up to their estimated shares.
+
+    For calibrated probabilities that is Bayes' rule. For timid ones, Bayes' rule would overshoot.
+    """
     estimates = _batch_estimates(fitted, frame, by, weight)
     prior = np.array(fitted.summary.target_shares)
     shares = F.coalesce("proportion", F.lit(prior.tolist())).alias("shares")
@@ -98,12 +102,15 @@ def adapted_shifts(
     if not len(table):
         raise InputError("The data have no rows, so there are no shares to adapt to. Check the source and --where.")
     if unusual := table.column("unusual").to_pylist().count(True):
-        log.warning("%d batches are unlike any mixture of the classes. `prevalence` shows which.", unusual)
+        log.warning("Batches unlike any mixture of the classes: %d. `prevalence` shows which.", unusual)
     rows = table.column("rows").to_numpy()[:, None]
     # One more row, with the old shares, keeps a small batch from ruling a class out.
     smoothed = (matrix_of(table.column("shares").combine_chunks()) * rows + prior) / (rows + 1)
-    shifts = ByGroup(table.column(GROUP).to_numpy(), np.log(smoothed / prior).astype(np.float32))
-    return group_hash(group_columns(frame, by)), shifts
+    classes, sizes, batch = fitted.summary.classes, np.maximum(rows[:, 0], 1), group_hash(group_columns(frame, by))
+    targets = Targets.of(Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, sizes), classes)
+    inputs = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: batch})
+    with spark_errors("Cannot score the data"):
+        return batch, find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, targets)
 
 
 def _reference(fitted: Fitted) -> Reference:

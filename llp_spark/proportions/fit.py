@@ -25,6 +25,10 @@ def fit_proportions(problem: Problem) -> Fitted:
     if not np.isfinite(learned.parameters).all():
         raise InputError("The fit did not end in finite numbers. Give a larger --reg-param.")
     notes = [*totals.notes, *learned.notes]
+    if (held := totals.rows.sum() / totals.population.sum()) < 0.9:
+        notes.append(
+            f"The rows are {held:.0%} of those that the totals count, and are taken as a random sample of them."
+        )
     if absent := [name for name, present in zip(totals.classes, problem.present, strict=True) if not present]:
         notes.append(f"No bag with rows holds any of {quote_some(absent)}, so no row is predicted to.")
     summary = Summary(
@@ -35,7 +39,7 @@ def fit_proportions(problem: Problem) -> Fitted:
         unused_bags=totals.unused_bags,
         method=MEAN_MAP if isinstance(trial, MeanMapTrial) else LIKELIHOOD,
         reason=reason,
-        kernel=problem.settings.kernel,
+        kernel=problem.settings.kernel if problem.has_bandwidth else "linear",
         bandwidth=learned.features.bandwidth,
         penalty=learned.penalty,
         objective=learned.objective,

@@ -98,7 +98,7 @@ def _verdict(trust: Trust, problem: Problem, learned: Learned, misfit: float | N
 
     if not problem.labelled and (names := identifying_features(problem)):
         return UNINFORMATIVE, [
-            f"The features {quote_some(names)} merely identify the bag, so the model can match every total without "
+            f"Some features merely identify the bag: {quote_some(names)}. So the model can match every total without "
             "learning anything about rows. Leave them out, or use bags that cut across them."
         ]
     if holds is False and between > 0.95:

@@ -14,16 +14,29 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def column(frame: DataFrame, name: str) -> tuple[Column, DataType]:
+def has_column(frame: DataFrame, name: str) -> bool:
+    return _path(_schema(frame), name) is not None
+
+
+def column(frame: DataFrame, name: str, remedy: str = "Name one of those.") -> tuple[Column, DataType]:
     """The column called `name` or, if there is none, the nested field at that dotted path; and its type."""
-    path = _path(frame.schema, name)
+    path = _path(_schema(frame), name)
     if path is None:
         near = get_close_matches(name, frame.columns, 1)
-        hint = f'Did you mean "{near[0]}"?' if near else "Name one of those."
+        hint = f'Did you mean "{near[0]}"?' if near else remedy
         raise InputError(
             f'The data have no column "{name}". Their columns are {quote_some(frame.columns, limit=20)}. {hint}'
         )
     return F.col(".".join(quoted(field.name) for field in path)), path[-1].dataType
+
+
+def _schema(frame: DataFrame) -> StructType:
+    if not isinstance(frame, DataFrame):
+        raise InputError(
+            f"The rows must be a Spark DataFrame, not a {type(frame).__module__.split('.')[0]} "
+            f"{type(frame).__name__}. Convert them with spark.createDataFrame(rows)."
+        )
+    return frame.schema
 
 
 def _path(schema: DataType, name: str) -> list[StructField] | None:

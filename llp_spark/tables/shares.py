@@ -142,12 +142,17 @@ class _Measured:
         population = np.where(untold, self.rows, self.total)
         drift = 0.02 * self.rows if self.layout.rest_label else 0  # a voter file is never quite up to date
         over = untold & (sums > self.rows + drift + _slack(self.counts, self.layout))
+        # Noise can carry a rare count far, but not many of them.
+        beyond = untold & (sums > self.rows + drift + 3 * self.layout.noise_scale * self.counts.shape[1] ** 0.5)
+        if self.layout.noise_scale and beyond.sum() > 2 + 0.02 * len(beyond):
+            over = beyond
         if over.any() and not may_exceed_rows:
             at = np.argmax(over)
             raise self.table.error(
                 self.bags[over],
                 f"has a count of {sums[at]:,.10g} but only {self.rows[at]:,.10g} rows in the data",
-                f"If the rows are a sample, give each bag's full size in a column, named with {option('total-col')}.",
+                f"If the rows are a sample, give each bag's full size in a column, named with {option('total-col')}. "
+                f"If a row stands for several individuals, give {option('weight-col')}.",
             )
         if self.layout.rest_label:
             population = np.maximum(population, self.rows)

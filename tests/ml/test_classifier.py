@@ -212,6 +212,7 @@ def test_a_million_sparse_columns_stay_sparse(spark, rows):
         (lambda frame: frame.withColumn("bag", F.expr("if(id = 3, 77, bag)")), {}, 'rows but no proportions.*"77"'),
         (lambda frame: frame.withColumn("f2", F.expr("if(id < 2, double('inf'), f2)")), {}, '"f2" is infinite in 2'),
         (lambda frame: frame.withColumn("f2", F.expr("map(1, 2)")), {}, '"f2" is map'),
+        (lambda frame: frame.toPandas(), {}, "not a pandas DataFrame"),
         (lambda frame: frame.drop("f3"), {}, 'no column "f3"'),
         (lambda frame: frame, {"featuresCol": None}, 'no column "features"'),
         (lambda frame: frame, {"weightCol": "f0"}, "weight is null, negative"),

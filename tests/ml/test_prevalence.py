@@ -153,15 +153,24 @@ def test_a_huge_bag_is_met_from_a_sample_of_it(spark, model):
         assert {name: row[name] for name in CLASSES} == pytest.approx(shares[row.place], abs=2e-5)
 
 
-def test_adapted_scores_follow_bayes_rule_and_err_less(spark, model, weeks, by_week):
+def test_adapted_scores_add_up_to_the_estimated_shares_and_err_less(spark, model, weeks, by_week):
     plain = model.score(spark.createDataFrame(weeks))
     both = model.copy().setParams(outputPrefix="new_").score(plain, adapt=True, by="week").toPandas()
-    odds = probabilities(both).to_numpy() * table(by_week, "week").loc[both["week"].fillna("none")].to_numpy()
-    odds /= model.summary.target_shares
-    assert np.abs(np.stack(both["new_probability"]) - odds / odds.sum(axis=1, keepdims=True)).mean() < 1e-3
+    means = pd.DataFrame(np.stack(both["new_probability"])).groupby(both["week"].fillna("none")).mean()
+    assert np.abs(means.to_numpy() - table(by_week, "week").loc[means.index].to_numpy()).mean() < 1e-3
     assert (both["new_predicted_label"] != both["truth"]).mean() < 0.8 * (
         both["predicted_label"] != both["truth"]
     ).mean()
+
+
+def test_the_fits_weight_column_is_used_again(spark):
+    cells = [(bag, float(x), weight) for bag, x, weight in [(0, 0, 90), (0, 1, 10), (1, 0, 40), (1, 1, 60)]]
+    frame = spark.createDataFrame(cells, "bag int, x double, people int")
+    totals = {0: {"no": 90, "yes": 10}, 1: {"no": 40, "yes": 60}}
+    model = LabelProportionClassifier(featuresCol="x", bagCol="bag", weightCol="people", proportions=totals).fit(frame)
+    assert model.prevalence(frame).where("label = 'yes'").first().proportion == pytest.approx(0.35, abs=0.01)
+    scored = model.score(frame, totals).selectExpr("sum(people * positive_probability)")
+    assert scored.first()[0] == pytest.approx(70, abs=0.1)
 
 
 def test_two_classes_from_sparse_and_dense_vectors(spark):

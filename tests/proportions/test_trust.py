@@ -63,7 +63,7 @@ def test_a_feature_that_identifies_the_bag_is_named(spell):
     frame, bags, _ = precincts(12, 200)
     trust = local_fit.fit(frame.assign(leak=[spell(bag) for bag in bags]), bags).summary.trust
     assert trust.verdict == "uninformative"
-    assert '"leak" merely identify the bag' in trust.reasons[0]
+    assert 'merely identify the bag: "leak"' in trust.reasons[0]
 
 
 def test_a_bag_with_swapped_totals_fits_worst():

@@ -300,3 +300,11 @@ def test_a_spark_pivot_and_the_params_that_read_it(spark):
     keys = data.select(key).toArrow().column(0).unique()
     totals = read_proportions(spark, pivot, fields, params._layout()).match(keys, np.array([2, 2]))
     assert (totals.keys.to_pylist(), totals.shares.tolist()) == (["7", "8"], [[1, 0], [0.5, 0.5]])
+
+
+def test_noise_does_not_excuse_many_counts_above_their_rows(read):
+    table = "bag,conversions / " + " / ".join(
+        f"{bag},{count}" for bag, count in zip("abcdef", [31, 35, 40, 2, 4, 1], strict=True)
+    )
+    with pytest.raises(InputError, match=r"only 10 rows.*--weight-col"):
+        read(table, rows=(10,) * 6, noise_scale=3, units="counts")
