@@ -36,8 +36,7 @@ def check_assumption(data: Dataset, sample: Block, shares: np.ndarray, share_var
         return AssumptionTest(None)
 
     portions = sample.weights[used] / np.bincount(position, sample.weights[used])[position]
-    draws = data.piece.copies[used] if data.complete else 1  # a sample takes a row's copies all or none
-    sizes = 1 / np.bincount(position, portions**2 / draws)
+    sizes = 1 / np.bincount(position, portions**2 / data.draws[used])
     # Rows of √n M, in which sampling noise has the same variance for every bag.
     scaled_means = sparse.csr_array(
         ((np.sqrt(sizes)[position] * portions).astype(np.float32), (position, used)),

@@ -35,7 +35,7 @@ def _by_em(
     problem: Problem, sample: Block, rows: np.ndarray, probabilities: np.ndarray, overall: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     bags, position = np.unique(sample.bags[rows], return_inverse=True)
-    sizes = np.bincount(position, problem.draws[rows])
+    sizes = np.bincount(position, problem.data.draws[rows])
     portions = sample.weights[rows] / np.bincount(position, sample.weights[rows])[position]
     averaging = sparse.csr_array((portions, (position, np.arange(len(rows)))))
     freedom = (sizes / (sizes + 1 / max(problem.share_spread, 1e-9)))[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 from llp_spark.proportions.bag_shares import estimate_bag_shares
 from llp_spark.proportions.counts import all_classes, counts_of
 from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss
-from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
+from llp_spark.proportions.held_out import HeldOut, HeldOutBags, score_held_out
 from llp_spark.proportions.intercept import Intercept
 from llp_spark.proportions.likelihood import (
     CrossFit,
@@ -69,13 +69,12 @@ class LikelihoodTrial:
         sample, basis, prior = self.features.sample, self.problem.label_basis, self.cross_fit.prior
         if len(self.model.bags) >= _MANY_BAGS and self.likelihood.holds_out:
             return self._by_bag_folds(self.cross_fit, self.model.bags, self.likelihood.folds)
-        folds = row_folds(sample)
         kept = 1 - sample.fold_weights / np.maximum(sample.weights, 1e-300)[:, None]
         refits = [
             _on_sample(self.problem, self.features, kept[:, fold])[1].fit(prior, self._average, 0.003).parameters
             for fold in range(FOLDS)
         ]
-        return score_held_out(sample, basis, refits, folds)
+        return score_held_out(sample, basis, refits)
 
     def finish(self) -> Learned:
         problem, sample, rows = self.problem, self.features.sample, self.problem.totals.rows.sum()

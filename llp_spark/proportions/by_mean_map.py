@@ -8,7 +8,7 @@ import numpy as np
 
 from llp_spark.proportions.bag_shares import estimate_bag_shares
 from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss
-from llp_spark.proportions.held_out import HeldOut, HeldOutBags, row_folds, score_held_out
+from llp_spark.proportions.held_out import HeldOut, HeldOutBags, score_held_out
 from llp_spark.proportions.likelihood import deal_folds
 from llp_spark.proportions.problem import Features, Learned, Problem
 from llp_spark.solver.dataset import Block
@@ -42,7 +42,7 @@ class MeanMapTrial:
     @cached_property
     def held_out(self) -> HeldOut:
         sample = self.features.sample
-        return score_held_out(sample, self.problem.label_basis, self.choice.fold_parameters, row_folds(sample))
+        return score_held_out(sample, self.problem.label_basis, self.choice.fold_parameters)
 
     def finish(self) -> Learned:
         problem, features = self.problem, self.features

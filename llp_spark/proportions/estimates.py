@@ -31,7 +31,7 @@ def estimate_quality(
     labels, overall = loss.stand_in_labels(bags), loss.target_shares
 
     def interval(estimate: float, terms: np.ndarray, most: float) -> Interval:
-        error = np.sqrt(np.square(weights * within_bags(terms, bags, weights)) @ (1 / problem.draws[rows]))
+        error = np.sqrt(np.square(weights * within_bags(terms, bags, weights)) @ (1 / problem.data.draws[rows]))
         return Interval(*np.clip([estimate, estimate - _Z * error, estimate + _Z * error], 0, most).tolist())
 
     hits = labels[np.arange(len(rows)), scores.argmax(axis=1)]
@@ -57,7 +57,7 @@ def lead_in_log_loss(problem: Problem, sample: Block, first: HeldOut, second: He
         return 0.0
     bags, weights = sample.bags[rows], sample.weights[rows] / sample.weights[rows].sum()
     mine, theirs = (loss.row_losses(found.scores[rows], bags, weights) for found in (first, second))
-    error = np.sqrt(np.square(weights * within_bags(theirs - mine, bags, weights)) @ (1 / problem.draws[rows]))
+    error = np.sqrt(np.square(weights * within_bags(theirs - mine, bags, weights)) @ (1 / problem.data.draws[rows]))
     # No true loss is below zero, so going further gains nothing.
     return float((max(weights @ theirs, 0) - max(weights @ mine, 0)) / (error + 3e-4 * loss.scale))
 

@@ -29,17 +29,17 @@ class HeldOutBags:
     shares: np.ndarray
 
 
-def row_folds(sample: Block) -> np.ndarray:
-    """The fold that holds most of each row. The copies of a repeated row are scattered, so ties are dealt in turn."""
-    turns = np.eye(FOLDS)[np.arange(len(sample.bags)) % FOLDS]
-    return (sample.fold_weights * (1 + 1e-9 * turns)).argmax(axis=1)
-
-
 def score_held_out(
-    sample: Block, label_basis: np.ndarray, parameters: Sequence[np.ndarray], folds: np.ndarray
+    sample: Block, label_basis: np.ndarray, parameters: Sequence[np.ndarray], folds: np.ndarray | None = None
 ) -> HeldOut:
-    """`folds` gives each row's fold, and `parameters[f]` was fitted without fold f."""
-    outputs = sample.design.dot(np.hstack(parameters)).reshape(len(folds), len(parameters), -1)
+    """`parameters[f]` was fitted without fold f. `folds` gives each row's fold, if not the sample's own."""
+    rows = np.arange(len(sample.bags))
+    outputs = sample.design.dot(np.hstack(parameters)).reshape(len(rows), len(parameters), -1)
+    if folds is None:
+        # A repeated row takes the fold that holds most of it, with ties dealt in turn. One that is spread widely
+        # takes the refits' mean: any one refit's quirks would be mistaken for a difference between bags.
+        folds = (sample.fold_weights * (1 + 1e-9 * np.eye(FOLDS)[rows % FOLDS])).argmax(axis=1)
+        spread = np.count_nonzero(sample.fold_weights, axis=1) > FOLDS // 2
+        outputs[spread] = outputs[spread].mean(axis=1, keepdims=True)
     unseen = folds < len(parameters)
-    own = outputs[np.arange(len(folds)), np.where(unseen, folds, 0)]
-    return HeldOut(class_scores(own, label_basis), unseen, tuple(parameters))
+    return HeldOut(class_scores(outputs[rows, np.where(unseen, folds, 0)], label_basis), unseen, tuple(parameters))

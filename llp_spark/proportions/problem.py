@@ -147,11 +147,6 @@ class Problem:
         return float(loss.scale * rows.sum() * (self.target_shares @ (1 - self.target_shares)) / max(spread, 1e-300))
 
     @cached_property
-    def draws(self) -> np.ndarray:
-        """How many independent rows each sample row is. A sample takes a row's copies all or none."""
-        return self.data.piece.copies if self.data.complete else np.ones(len(self.data.sample_bags))
-
-    @cached_property
     def encoder(self) -> Encoder:
         data = self.data
         return fit_encoder(data.features, data.survey, data.sample_weights, self.label_basis.shape[1])

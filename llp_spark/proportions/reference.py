@@ -26,7 +26,7 @@ def build_reference(problem: Problem, learned: Learned, held_out: HeldOut, assum
     outputs, projections = np.hsplit(outputs, [learned.parameters.shape[1]])
     own_scores = class_scores(outputs, problem.label_basis)
     # The copies of a repeated row were held out by different refits, whose errors average out.
-    held_scores = own_scores + (held_out.scores - own_scores) / np.sqrt(problem.draws)[:, None]
+    held_scores = own_scores + (held_out.scores - own_scores) / np.sqrt(problem.data.draws)[:, None]
     scores = held_scores, own_scores
     unseen = held_out.unseen if sample.weights @ held_out.unseen else np.ones(len(outputs))
     unseen = unseen / np.average(unseen, weights=sample.weights)

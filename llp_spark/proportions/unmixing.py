@@ -105,7 +105,7 @@ def class_portions(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray
 
 def _system(problem: Problem, view: SampleView, separate: bool) -> _System:
     data, totals, bags = problem.data, problem.totals, problem.data.sample_bags
-    draws = problem.draws
+    draws = problem.data.draws
     held = np.bincount(bags, draws, len(totals.rows))
     unseen = np.clip(1 - held / np.maximum(data.bags.rows, 1) * totals.rows / np.maximum(totals.population, 1e-9), 0, 1)
     factors, pattern = problem.noise

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -111,6 +111,18 @@ class Dataset:
         factors[others] = self.bags.weights[others].sum() / max(held[others].sum(), 1e-300)
         return weights * np.where(held > 0, factors, 0)[self.sample_bags]
 
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """How many independent individuals each sample row is."""
+        if not self.complete:
+            return np.ones(len(self.sample_bags), np.int64)  # a sample takes a row's copies all or none
+        weights = self.piece.rows.weights
+        # In a table of cells, such as ages by precinct, a whole weight is a head count. Elsewhere it may be a survey's.
+        counted = weights.max() > 1 and not (weights % 1).any() and weights.max() < 2**40
+        if counted and 2 * len(np.unique(self.piece.rows.columns.hashes())) <= len(weights):
+            return self.piece.copies * np.maximum(weights, 1).astype(np.int64)
+        return self.piece.copies
+
     def sample(self, feature_map: FeatureMap) -> Block:
         folds = self._deal_folds() if self.complete else _fold_of(self.piece.hashes)
         design = feature_map.design(self.piece.rows.columns)
@@ -120,7 +132,7 @@ class Dataset:
         """Deal each bag's rows to the folds in turn, and scatter the copies of a repeated row."""
         turn = np.empty(len(self.sample_bags), np.int64)
         turn[np.argsort(self.sample_bags, kind="stable")] = np.arange(len(turn)) % FOLDS
-        copies = self.piece.copies
+        copies = self.draws
         others = np.random.default_rng(self.seed).multinomial(copies - 1, np.full(FOLDS, 1 / FOLDS))
         return (np.eye(FOLDS)[turn] + others) / copies[:, None]
 

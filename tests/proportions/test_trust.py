@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -45,6 +46,16 @@ def test_with_a_pure_bag_the_default_does_not_lose_to_the_mean_map(gap, rows):
     fits = [local_fit.fit(frame, bags, target_bags=[1], method=method) for method in ("auto", "mean-map")]
     default, mean_map = (log_loss(fresh["label"], local_fit.probabilities(fitted, fresh)) for fitted in fits)
     assert default < mean_map + 0.005
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_table_of_few_cells_gets_the_right_estimates(weighted):
+    cells = pd.DataFrame({"bag": [0, 0, 1, 1], "x": [0.0, 1, 0, 1], "people": [900.0, 100, 400, 600]})
+    people = cells.loc[cells.index.repeat(cells["people"])]
+    rows, weights = (cells, {"weight": cells["people"]}) if weighted else (people, {})
+    data = local_fit.dataset(rows[["x"]], rows["bag"], **weights)
+    trust = fit_proportions(Problem(data, local_fit.exact_totals(data, people["bag"], people["x"]))).summary.trust
+    assert (trust.accuracy.estimate, trust.auc.estimate) == pytest.approx((1, 1))
 
 
 def test_shares_all_but_equal_are_uninformative():
