@@ -86,7 +86,7 @@ def command(
     refusal = None if max_share_error is None else _gate(summary, max_share_error)
     if refusal is None:
         (model.write().overwrite() if overwrite else model.write()).save(model_path)
-    record = {"model": model_path, "model_uid": model.uid, "saved": refusal is None}
+    record = {"command": "fit", "model": model_path, "model_uid": model.uid, "saved": refusal is None}
     emit(f"{summary}" + ("" if refusal else f"\n{'Saved':<12}{model_path}"), summary.to_dict() | record, json_path)
     if refusal:
         raise InputError(f"{refusal} Nothing was saved to {model_path}.")
@@ -122,5 +122,5 @@ def _gate(summary: "Summary", limit: float) -> str | None:
             "--max-share-error needs held-out bags, and there are too few to hold any out. Add bags, or leave it out."
         )
     if error > limit:
-        return f"Held-out bags' shares are missed by {error:.4f}, over --max-share-error {limit:g}. Check the totals."
+        return f"Held-out bags' shares are missed by {error:.4f} ({100 * error:.2f} points), over --max-share-error {limit:g}. Check the totals."
     return None

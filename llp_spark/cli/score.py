@@ -71,8 +71,11 @@ def command(
 
     logging.getLogger("llp_spark").info("Scoring %s into %s", data, output)
     label = F.col(quoted(f"{model['outputPrefix']}predicted_label"))
+    replaced = destination.rows_to_replace()
     rows, unscored = destination.write_and_count(scored, label.isNull(), record)
-    text = f"Wrote {rows:,} rows to {output}."
+    text = f"Wrote {rows:,} rows to {output}" + (f", in place of {replaced:,}." if replaced else ".")
     if unscored:
         text += f" {unscored:,} could not be scored (a null vector, a wrong length or an infinity), and have nulls."
-    emit(text, record | {"output": output, "rows": rows, "unscored_rows": unscored}, json_path)
+    emit(
+        text, record | {"output": output, "rows": rows, "replaced_rows": replaced, "unscored_rows": unscored}, json_path
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from llp_spark.errors import InputError
+from llp_spark.errors import InputError, quote_some
 from llp_spark.features.encoder import MAX_PARAMETERS, Encoder
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.hashing import hash_strings
@@ -155,9 +155,11 @@ def fit_stored(problem: StoredProblem) -> Fitted:
     holds = fitted.summary.trust.assumption.holds
     fails = holds is False or (holds and BROKEN in fitted.summary.notes)
     if fails and not problem.labelled and problem.settings.method != MEAN_MAP:
+        worst = quote_some(bag.bag for bag in fitted.summary.trust.worst_bags[:3])
         raise InputError(
             "Statistics give only the mean map, and its assumption fails: a class does not look the same in every bag, "
             f"or some totals are far off. {_USE_ROWS}, or accept the mean map with --method mean-map."
+            + (f" The bags that fit worst are {worst}." if worst else "")
         )
     return replace(fitted, summary=replace(fitted.summary, reason="It is all that stored statistics can give."))
 

@@ -11,7 +11,7 @@ from llp_spark.proportions.bounds import condition_number, error_bound, sensitiv
 from llp_spark.proportions.counts import counts_of, modelled
 from llp_spark.proportions.estimates import estimate_quality
 from llp_spark.proportions.held_out import HeldOutBags
-from llp_spark.proportions.problem import Learned, Problem
+from llp_spark.proportions.problem import MEAN_MAP, Learned, Problem
 from llp_spark.proportions.summary import BagFit, Trust
 from llp_spark.proportions.totals import show_key
 
@@ -125,6 +125,8 @@ def _verdict(trust: Trust, problem: Problem, learned: Learned, misfit: float | N
         )
     elif holds and trust.accuracy is not None and rows_learned and trust.accuracy.upper - trust.accuracy.lower < 0.15:
         return CAUTIOUS if doubts else CONFIDENT, doubts or ["The bags support the estimates of row-level quality."]
+    elif holds is False and problem.settings.method == MEAN_MAP:
+        doubts.append("The mean map needs a class to look the same in every bag, and it does not. Try --method auto.")
     elif len(problem.data.bags) >= _MANY_BAGS and (skill or 0) > 0.25 and between < 0.5 and (misfit or 9) < 2:
         support = "Many held-out bags are predicted about as well as chance allows, and predictions vary within bags."
         return CAUTIOUS if doubts else CONFIDENT, doubts or [support]

@@ -102,6 +102,13 @@ class Destination:
             else:
                 write_files(frame, self.path, self._target)
 
+    def rows_to_replace(self) -> int:
+        """How many rows `replace_where` picks now."""
+        if self.replace_where is None or not self.exists:
+            return 0
+        with spark_errors(f"Cannot read {self.location}"):
+            return self._current().where(self.replace_where).count()
+
     def write_and_count(self, frame: DataFrame, condition: Column, metadata: Mapping[str, Any]) -> tuple[int, int]:
         """Write, computing `frame` once. Returns the number of rows, and how many of them meet the condition."""
         counts = F.count("*").alias("rows"), F.count_if(condition).alias("meeting")
