@@ -122,5 +122,6 @@ def _gate(summary: "Summary", limit: float) -> str | None:
             "--max-share-error needs held-out bags, and there are too few to hold any out. Add bags, or leave it out."
         )
     if error > limit:
-        return f"Held-out bags' shares are missed by {error:.4f} ({100 * error:.2f} points), over --max-share-error {limit:g}. Check the totals."
+        missed = f"{error:.4f} ({100 * error:.2f} points)"
+        return f"Held-out bags' shares are missed by {missed}, over --max-share-error {limit:g}. Check the totals."
     return None

@@ -134,7 +134,7 @@ def measure_risks(
     steps = 2 * shared + missed + spurious
     f1 = np.divide(2 * shared, steps, out=np.ones(len(names)), where=steps > 0)
     difference = risk - risk[0]
-    table = [risk, risk - root_risk, risk - margin, risk + margin]
+    table = [risk, risk - root_risk, np.maximum(risk - margin, np.minimum(risk, 0)), risk + margin]
     table += [difference, difference - paired_margin, difference + paired_margin, 1 - wrong / total, f1]
     scores = (
         Score(name, *numbers, label_loss[:, at] / total)  # type: ignore[call-arg]
