@@ -13,7 +13,7 @@ from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.ml.statistics_table import BAG, SAMPLE, Frozen, blobs, is_period
-from llp_spark.proportions.bag_sums import RECORD, bags_held, merge_sorted, sum_rows
+from llp_spark.proportions.kernel_sums import RECORD, bags_held, merge_sorted, sum_rows
 from llp_spark.proportions.stored_sample import write_sample
 from llp_spark.solver.dataset import Dataset
 

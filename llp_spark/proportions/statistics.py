@@ -14,10 +14,10 @@ from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.hashing import hash_strings
 from llp_spark.features.sample import NO_CUT, Sample
 from llp_spark.features.survey import BagCounts, Survey
-from llp_spark.proportions.bag_sums import Records
 from llp_spark.proportions.by_mean_map import BROKEN
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.fitted import Fitted
+from llp_spark.proportions.kernel_sums import Records
 from llp_spark.proportions.mean_map import BagSums, MeanMap, class_scores, within_bags
 from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Features, Problem
 from llp_spark.solver.dataset import Block, Dataset

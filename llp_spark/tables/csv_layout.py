@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.tables.grids import HEADER_WITHIN, MAX_COLUMNS
+from llp_spark.tables.grids import HEADER_WITHIN, MAX_COLUMNS, separator_of
 
 ENCODING_REMEDY = "Name its encoding with --encoding, such as cp1252 or utf-16."
-_SEPARATORS = "\t;,|"  # of two that fit equally, the later is more likely part of the cells
 _CHARSETS = {"utf-8-sig": "utf-8", "ascii": "utf-8", "utf-16-le": "utf-16le", "utf-16-be": "utf-16be"}
 
 
@@ -51,7 +50,7 @@ def find_charset(encoding: str) -> Charset:
 
 
 def find_layout(top: bytes, encoding: str, source: str) -> CsvLayout:
-    """The separator is the one that cuts most rows to one width, and the header is the first row that is no title."""
+    """Of the lines' separators, take the one that cuts most rows to one width. The header follows any titles."""
     if top.startswith((b"PAR1", b"PK\x03\x04", b"\x1f\x8b")):
         raise InputError(f"{source} is not text. Give a Parquet file a name that ends in .parquet, a gzipped one .gz.")
     try:
@@ -60,11 +59,11 @@ def find_layout(top: bytes, encoding: str, source: str) -> CsvLayout:
         text = "\0"
     if "\0" in text:
         raise InputError(f"{source} is not {encoding} text. {ENCODING_REMEDY}")
-    tables = {separator: _rows(text, separator) for separator in _SEPARATORS}
-    separator = max(tables, key=lambda separator: _fit(tables[separator]))
-    if _fit(tables[separator])[0] <= 0.5:
-        separator = ","
-    rows = tables[separator]
+    sniffed = [found for line in text.splitlines()[:HEADER_WITHIN] if (found := separator_of(line)) in line]
+    separator = max(dict.fromkeys(sniffed), key=lambda found: _evenness(_rows(text, found)), default=",")
+    rows = _rows(text, separator)
+    if not _evenness(rows):  # one column, in which that character merely occurs
+        separator, rows = ",", _rows(text, ",")
     if not rows:
         raise InputError(f"{source} is empty. It needs a header and at least one row.")
     width = _usual_width(rows)[0]
@@ -86,12 +85,9 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     return max(Counter(map(len, rows)).items(), key=lambda found: (found[1], found[0]), default=(0, 0))
 
 
-def _fit(rows: list[list[str]]) -> tuple[float, bool]:
-    """The share of rows with the usual width, if that is two or more, and whether the first row is one of them."""
+def _evenness(rows: list[list[str]]) -> int:
     width, count = _usual_width(rows)
-    if width < 2:
-        return 0, False
-    return (count + 0.5) / len(rows), len(rows[0]) == width
+    return count if width > 1 else 0
 
 
 def _is_title(row: list[str], width: int) -> bool:

@@ -33,7 +33,7 @@ class Grid:
 
 def parse_delimited(text: str, source: str, expected: Sequence[str]) -> Grid:
     top = text[:_LONGEST_HEADER].split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
-    separators = [_separator(line) for line in top]
+    separators = [separator_of(line) for line in top]
     try:
         start = _find_header([_split(*pair) for pair in zip(top, separators, strict=True)], expected)
         separator = separators[start]
@@ -85,7 +85,7 @@ def _rows_of(book: Any, name: str, source: str) -> list[list]:
     return tab.to_python(skip_empty_area=False)
 
 
-def _separator(line: str) -> str:
+def separator_of(line: str) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     unquoted = re.sub(r"\"[^\"]*\"|[\"']", "", line).strip(" ")

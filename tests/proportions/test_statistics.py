@@ -12,7 +12,7 @@ from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature, read_columns
 from llp_spark.features.encoder import fit_encoder
 from llp_spark.features.feature_map import fit_feature_map
-from llp_spark.proportions import bag_sums
+from llp_spark.proportions import kernel_sums
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, Settings
 from llp_spark.proportions.statistics import StoredData, StoredProblem, fit_stored
@@ -57,9 +57,9 @@ def map_of(data, kernel="rbf", size=32):
 
 
 def records_of(table, feature_map):
-    partial_sums = pa.Table.from_batches(bag_sums.sum_rows(feature_map, table.to_batches(700))).sort_by("bag")
+    partial_sums = pa.Table.from_batches(kernel_sums.sum_rows(feature_map, table.to_batches(700))).sort_by("bag")
     widths = len(feature_map.basis.matrix), feature_map.encoder.sparse_width
-    return pa.Table.from_batches(bag_sums.merge_sorted(*widths, partial_sums.to_batches(7)))
+    return pa.Table.from_batches(kernel_sums.merge_sorted(*widths, partial_sums.to_batches(7)))
 
 
 def stored(periods, feature_map, sample_rows):
@@ -86,7 +86,7 @@ def chances(fitted, table):
 @pytest.mark.parametrize("kernel", ["rbf", "fourier", "linear"])
 @pytest.mark.parametrize("held_bytes", [2**24, 2**12])
 def test_records_are_the_sums_of_each_bags_features(kernel, held_bytes, monkeypatch):
-    monkeypatch.setattr(bag_sums, "_HELD_BYTES", held_bytes)
+    monkeypatch.setattr(kernel_sums, "_HELD_BYTES", held_bytes)
     table = mixed_rows(3000, 200)
     feature_map = map_of(Dataset(in_memory(table), MIXED), kernel)
     records = records_of(table, feature_map).combine_chunks().to_batches()[0]
@@ -95,17 +95,17 @@ def test_records_are_the_sums_of_each_bags_features(kernel, held_bytes, monkeypa
     design = feature_map.design(read_columns(table.to_batches()[0], MIXED)[0])
     features = np.c_[design.dense, design.sparse.toarray(), np.ones(3000)]
     member = table["bag"].to_numpy()[:, None] == records["bag"].to_numpy(zero_copy_only=False)
-    found = bag_sums.Records.read(records, len(feature_map.basis.matrix), feature_map.encoder.sparse_width)
+    found = kernel_sums.Records.read(records, len(feature_map.basis.matrix), feature_map.encoder.sparse_width)
     expected = features.T @ (member * table["weight"].to_numpy()[:, None])
     np.testing.assert_allclose(found.transposed_dot(feature_map, np.eye(200)), expected, atol=1e-3)
     np.testing.assert_array_equal(found.rows, member.sum(axis=0))
 
 
 def test_a_worker_lets_sums_go_before_it_has_read_all_bags(monkeypatch):
-    monkeypatch.setattr(bag_sums, "_HELD_BYTES", 2**18)
+    monkeypatch.setattr(kernel_sums, "_HELD_BYTES", 2**18)
     table, _ = two_blobs(40_000, np.full(20_000, 0.5))
     feature_map = map_of(Dataset(in_memory(table[:500]), VECTOR))
-    sizes = [batch.nbytes for batch in bag_sums.sum_rows(feature_map, table.to_batches(500))]
+    sizes = [batch.nbytes for batch in kernel_sums.sum_rows(feature_map, table.to_batches(500))]
     assert max(sizes) < 2**19 < sum(sizes) / 10
 
 
