@@ -101,7 +101,7 @@ def test_an_accent_is_the_same_however_it_is_encoded_and_letter_case_is_not(read
     taxonomy = read("level1,level2 / Caf\u00e9,a / Cafe\u0301,b / Caf\u00e9,B")
     assert taxonomy.tree.nodes == ("Café", "Café > a", "Café > b", "Café > B")
     assert taxonomy.locate(["Cafe\u0301 > a"], [1])[1].tolist() == [1]
-    assert 'only in letter case: "Café > B"' in caplog.text
+    assert 'only in letter case: "Café > B"' in " ".join(caplog.messages)
 
 
 def test_the_first_of_several_parents_can_be_kept(read):
@@ -181,7 +181,7 @@ def test_published_taxonomies(shared_data, name, options, nodes, tops):
 
 def test_the_faults_of_published_taxonomies_are_named(shared_data, caplog):
     Taxonomy.read(shared_data / "iab-taxonomies/content-taxonomy-3.1.tsv")
-    assert 'disagree at "376", "497".' in caplog.text
+    assert 'disagree at "376", "497".' in " ".join(caplog.messages)
     products = shared_data / "iab-taxonomies/ad-product-taxonomy-2.0.tsv"
     with pytest.raises(InputError, match=r'own parent: "1000", "1037".*--level-cols'):
         Taxonomy.read(products)

@@ -90,7 +90,7 @@ def test_with_no_file_a_new_path_under_a_known_top_is_a_node_with_no_rows(caplog
     taxonomy, _ = Hierarchy().with_counts(["A", "B > y"], [3, 1]).locate(["A > x", "A"], [1, 1])
     counts = dict(zip(taxonomy.tree.nodes, taxonomy.weights.labelled, strict=True))
     assert (counts["A > x"], counts["A"], counts["A (itself)"]) == (0, 0, 3)
-    assert '"A > x"' in caplog.text
+    assert '"A > x"' in " ".join(caplog.messages)
 
 
 @pytest.mark.parametrize(
