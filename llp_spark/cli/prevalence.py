@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from llp_spark.cli.options import NAMES, data_options, emit, json_option, output_options
-from llp_spark.cli.scoring import check_has_rows, known_shares_options, layout_params, model_option, read_rows
+from llp_spark.cli.scoring import (
+    check_has_rows,
+    known_shares_options,
+    layout_params,
+    model_option,
+    provenance,
+    read_rows,
+)
 from llp_spark.cli.session import get_session
 from llp_spark.errors import InputError
 
@@ -53,15 +60,7 @@ def command(
         raise InputError(f"{model_path} was not fitted to proportions. Name a folder that `llp-spark fit` wrote.")
     names = by or subgroups or []
     source = read_rows(spark, model, data, where, encoding, options, names)
-    record = {
-        "command": "prevalence",
-        "model": model_path,
-        "model_uid": model.uid,
-        "data": data,
-        "data_version": source.version,
-        "where": where,
-        "proportions": options["proportions"],
-    }
+    record = provenance("prevalence", model_path, model, source, where, options)
     check_has_rows(source, where)
     shares = model.prevalence(source.frame, by, subgroups, **layout_params(options, encoding))
 

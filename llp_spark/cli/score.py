@@ -6,7 +6,14 @@ from typing import Any
 import click
 
 from llp_spark.cli.options import NAMES, as_params, data_options, emit, json_option, output_options
-from llp_spark.cli.scoring import check_has_rows, known_shares_options, layout_params, model_option, read_rows
+from llp_spark.cli.scoring import (
+    check_has_rows,
+    known_shares_options,
+    layout_params,
+    model_option,
+    provenance,
+    read_rows,
+)
 from llp_spark.cli.session import get_session
 from llp_spark.errors import InputError
 
@@ -53,15 +60,8 @@ def command(
     if adjustments and not isinstance(model, LabelProportionModel):
         raise InputError(f"{model_path} was not fitted to proportions. Leave out --adapt, --proportions and the like.")
     source = read_rows(spark, model, data, where, encoding, options, options["by"] or [], destination.format == "csv")
-    record = {
-        "command": "score",
-        "model": model_path,
-        "model_uid": model.uid,
+    record = provenance("score", model_path, model, source, where, options) | {
         "classes": list(model.classes),
-        "data": data,
-        "data_version": source.version,
-        "where": where,
-        "proportions": options["proportions"],
         "adapted": bool(options["adapt"]),
     }
     destination.check(scored := as_written(model.score(source.frame)), record)

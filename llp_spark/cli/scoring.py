@@ -49,6 +49,21 @@ def read_rows(
     return read_source(spark, data, where, encoding, text, number_cols=numbers, keep_text=keep_text)
 
 
+def provenance(
+    command: str, model_path: str, model: Any, source: "Source", where: str | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What a result was made from, for its Delta commit and its JSON summary."""
+    return {
+        "command": command,
+        "model": model_path,
+        "model_uid": model.uid,
+        "data": source.location,
+        "data_version": source.version,
+        "where": where,
+        "proportions": options["proportions"],
+    }
+
+
 def check_has_rows(source: "Source", where: str | None) -> None:
     """Writing no rows would empty the table or the period."""
     from llp_spark.tables.files import spark_errors

@@ -14,6 +14,7 @@ from llp_spark.proportions.mixing import Mixing, check_classes_differ
 from llp_spark.proportions.related import Related
 from llp_spark.proportions.totals import Totals
 from llp_spark.solver.dataset import Block, Dataset
+from llp_spark.solver.settings import FitSettings
 
 METHODS = AUTO, MEAN_MAP, LIKELIHOOD = "auto", "mean-map", "likelihood"
 MAX_CLASSES = 1000
@@ -21,14 +22,8 @@ _RELATION_WEIGHT = 1e-4  # small, so that relations settle only what the bags le
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A `bandwidth` or `penalty` of None is chosen from the bags."""
-
+class Settings(FitSettings):
     method: str = AUTO
-    kernel: str = "rbf"
-    kernel_features: int = 512
-    bandwidth: float | None = None
-    penalty: float | None = None
 
 
 @dataclass(frozen=True)

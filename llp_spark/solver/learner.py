@@ -54,15 +54,6 @@ class Loss(ABC):
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One λ, with its held-out value and that value's standard error."""
-
-    penalty: float
-    held_out: float
-    error: float
-
-
-@dataclass(frozen=True)
 class Choice:
     """fold_parameters: for each of the first folds, the solution at `penalty` without that fold's rows.
 
@@ -71,7 +62,6 @@ class Choice:
 
     penalty: float
     fold_parameters: tuple[np.ndarray, ...]
-    trials: tuple[Trial, ...]
     impossible: bool
 
     @property
@@ -83,7 +73,6 @@ class Choice:
 class Fit:
     solution: Solution
     choice: Choice
-    statistics: Any
 
 
 @dataclass(frozen=True)
@@ -123,7 +112,7 @@ def fit_loss(
     if data.complete:
         statistics = loss.statistics(sample, sample.weights)
         whole = _penalise(_objective(loss, sample, sample.weights, statistics), choice.penalty * penalised)
-        return Fit(minimise(whole, choice.parameters, tolerance / 1000, max_steps=2000), choice, statistics)
+        return Fit(minimise(whole, choice.parameters, tolerance / 1000, max_steps=2000), choice)
 
     # 2. The sample's own best λ is too large for all the rows. Exact sums at its solution, for the training rows and
     # the held-out ones apart, correct the sample. Choose λ on that.
@@ -150,7 +139,7 @@ def fit_loss(
     at_anchor = _finish(loss, anchor, evaluation, statistics)
     penalty = choice.penalty * penalised
     solution = refine(exact, whole_sample, anchor, at_anchor, penalty, damping, tolerance, choice.parameters)
-    return Fit(solution, choice, statistics)
+    return Fit(solution, choice)
 
 
 def solve_on_sample(loss: Loss, sample: Block, weights: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
@@ -179,22 +168,22 @@ def _choose_penalty(
             for split, point in zip(splits, starts, strict=True)
         )
 
-    points, trials = (start,) * len(splits), list[Trial]()
+    points = (start,) * len(splits)
     best, best_value, misses = (penalties[0], points), np.inf, 0
     for penalty in penalties:
         points = solve(penalty, points)
         value = float(np.mean([split.held_out(point).value for split, point in zip(splits, points, strict=True)]))
-        trials.append(Trial(penalty, value, loss.deviation(sample, points[0]) / np.sqrt(max(held_out_rows, 1))))
-        if may_fall_back and value + 2 * trials[-1].error < 0:
-            return Choice(SAFE_PENALTY, solve(SAFE_PENALTY, [start] * len(splits)), tuple(trials), True)
+        error = loss.deviation(sample, points[0]) / np.sqrt(max(held_out_rows, 1))
+        if may_fall_back and value + 2 * error < 0:
+            return Choice(SAFE_PENALTY, solve(SAFE_PENALTY, [start] * len(splits)), True)
         # A noisy value must be clearly lower to win, and no true loss gains from going below zero.
-        cautious = max(value, 0) + trials[-1].error / 2
+        cautious = max(value, 0) + error / 2
         misses = 0 if cautious < best_value - 2 * accuracy else misses + 1
         if not misses:
             best, best_value = (penalty, points), cautious
         if misses >= patience or cautious > best_value + 0.02 * loss.scale:
             break
-    return Choice(*best, tuple(trials), False)
+    return Choice(*best, False)
 
 
 def _split(loss: Loss, sample: Block, fold: int) -> _Split:

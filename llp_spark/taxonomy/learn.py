@@ -18,6 +18,7 @@ from llp_spark.features.feature_map import FeatureMap, fit_feature_map
 from llp_spark.solver.dataset import FOLDS, Block, Dataset
 from llp_spark.solver.objective import Evaluation, Objective, Solution
 from llp_spark.solver.reducing import add_up
+from llp_spark.solver.settings import FitSettings
 from llp_spark.taxonomy.classifier import Classifier
 from llp_spark.taxonomy.costs import Costs
 from llp_spark.taxonomy.forks import rank_leaves
@@ -40,14 +41,8 @@ _HELD_OUT_ROWS = 2500  # enough to settle the blend's six weights
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A bandwidth or penalty of None is chosen."""
-
+class Settings(FitSettings):
     method: str = PROBABILISTIC
-    kernel: str = "rbf"
-    kernel_features: int = 512
-    bandwidth: float | None = None
-    penalty: float | None = None
 
 
 @dataclass(frozen=True)
