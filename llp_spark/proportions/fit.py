@@ -5,6 +5,7 @@ import numpy as np
 from llp_spark.errors import InputError, quote_some
 from llp_spark.proportions.assumption import check_assumption
 from llp_spark.proportions.by_mean_map import MeanMapTrial
+from llp_spark.proportions.class_shapes import has_class_shapes, with_class_shapes
 from llp_spark.proportions.fitted import Fitted
 from llp_spark.proportions.importance import feature_importance
 from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Problem
@@ -22,6 +23,9 @@ def fit_proportions(problem: Problem) -> Fitted:
     test = check_assumption(data, features.sample, problem.shares, factors * pattern.trace())
     trial, reason = select(problem, features, test)
     learned = trial.finish()
+    if not isinstance(trial, MeanMapTrial) and has_class_shapes(problem):
+        learned = with_class_shapes(problem, learned, by_label=test.holds is not False)
+        reason += " The rows are few, so the shapes of the classes were used too."
     if not np.isfinite(learned.parameters).all():
         raise InputError("The fit did not end in finite numbers. Give a larger --reg-param.")
     notes = [*totals.notes, *learned.notes]

@@ -13,12 +13,17 @@ from llp_spark.solver.dataset import FOLDS, Block
 class HeldOut:
     """scores: the sample's rows × classes. parameters: those of the refits, each without one fold.
 
-    unseen: the rows whose score comes from a refit without them. Large data have fewer refits than folds.
+    folds: each row's. Large data have fewer refits than folds.
     """
 
     scores: np.ndarray
-    unseen: np.ndarray
+    folds: np.ndarray
     parameters: tuple[np.ndarray, ...]
+
+    @property
+    def unseen(self) -> np.ndarray:
+        """The rows whose score comes from a refit without them."""
+        return self.folds < len(self.parameters)
 
 
 @dataclass(frozen=True)
@@ -41,5 +46,5 @@ def score_held_out(
         folds = (sample.fold_weights * (1 + 1e-9 * np.eye(FOLDS)[rows % FOLDS])).argmax(axis=1)
         spread = np.count_nonzero(sample.fold_weights, axis=1) > FOLDS // 2
         outputs[spread] = outputs[spread].mean(axis=1, keepdims=True)
-    unseen = folds < len(parameters)
-    return HeldOut(class_scores(outputs[rows, np.where(unseen, folds, 0)], label_basis), unseen, tuple(parameters))
+    own = outputs[rows, np.where(folds < len(parameters), folds, 0)]
+    return HeldOut(class_scores(own, label_basis), folds, tuple(parameters))

@@ -6,6 +6,7 @@ from llp_spark.proportions.assumption import AssumptionTest
 from llp_spark.proportions.fitted import Reference, Sharpening, Unmixing, probe_directions
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags
 from llp_spark.proportions.mean_map import class_scores
+from llp_spark.proportions.posterior import given_shares
 from llp_spark.proportions.prevalence import summaries
 from llp_spark.proportions.problem import Learned, Problem
 from llp_spark.proportions.shifts import BagRows, solve_shifts
@@ -34,9 +35,8 @@ def build_reference(problem: Problem, learned: Learned, held_out: HeldOut, assum
 
     sharpening = _sharpening(problem, held_scores, sample.weights * unseen, separate)
     theirs, own = (np.hstack([each, summaries([each], projections)]) for each in map(sharpening, scores))
-    view = SampleView(
-        theirs, own, unseen, sample.weights, _posterior(problem, sharpening, held_scores), sharpening.classes
-    )
+    posterior = given_shares(problem, sharpening.scores(held_scores), sharpening.classes, tolerance=1e-3)
+    view = SampleView(theirs, own, unseen, sample.weights, posterior, sharpening.classes)
 
     refits = np.stack(held_out.parameters)
     refits = refits if refits.size <= _MAX_REFIT_CELLS else refits[:0]
@@ -79,19 +79,6 @@ def _sharpening(problem: Problem, scores: np.ndarray, weights: np.ndarray, separ
             break
         best, least = candidate, spread
     return best
-
-
-def _posterior(problem: Problem, sharpening: Sharpening, scores: np.ndarray) -> np.ndarray:
-    """q: each row's probabilities, given also the shares of its bag where the sample stands for that bag."""
-    data, shares, scores = problem.data, problem.totals.shares[:, sharpening.classes], sharpening.scores(scores)
-    usable = data.well_sampled & np.isclose(shares.sum(axis=1), 1)
-    usable &= np.bincount(data.sample_bags, data.sample_weights, len(usable)) > 0
-    rows = BagRows(scores, data.sample_weights, data.sample_bags, len(usable)).of_bags(usable)
-    sizes = rows.sum(np.ones(len(rows.bags)))
-    noise = problem.noise[0][usable] * np.square(sizes)
-    shifts = np.zeros(shares.shape)
-    shifts[usable] = solve_shifts(rows, shares[usable] * sizes[:, None], noise, tolerance=1e-3, max_steps=6)
-    return softmax(np.add(scores, shifts[data.sample_bags], order="F"))[0]
 
 
 def _shares_are_precise(problem: Problem) -> bool:
