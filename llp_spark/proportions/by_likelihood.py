@@ -7,7 +7,7 @@ import numpy as np
 
 from llp_spark.proportions.bag_shares import estimate_bag_shares
 from llp_spark.proportions.counts import all_classes, counts_of
-from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss
+from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss, lead_in_telling_bags
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, score_held_out
 from llp_spark.proportions.intercept import Intercept
 from llp_spark.proportions.likelihood import (
@@ -21,7 +21,7 @@ from llp_spark.proportions.likelihood import (
 from llp_spark.proportions.likelihood_passes import ExactLikelihood
 from llp_spark.proportions.mean_map import prior_parameters
 from llp_spark.proportions.moments import RowModel
-from llp_spark.proportions.problem import Features, Learned, Problem
+from llp_spark.proportions.problem import FEW_ROWS, Features, Learned, Problem
 from llp_spark.solver.dataset import FOLDS
 
 _LEAST_SAMPLED_ROWS = 4
@@ -59,9 +59,14 @@ class LikelihoodTrial:
         return replace(self.of(self.problem, features, self.cross_fit.prior), by_label=self.by_label)
 
     def beats(self, other: "LikelihoodTrial") -> bool:
-        if self.likelihood.holds_out:
-            return self.likelihood.beats(self.cross_fit, other.cross_fit)
-        return lead_in_log_loss(self.problem, self.features.sample, self.held_out, other.held_out) > CLEAR_LEAD
+        problem, sample = self.problem, self.features.sample
+        if not self.likelihood.holds_out:
+            return lead_in_log_loss(problem, sample, self.held_out, other.held_out) > CLEAR_LEAD
+        if self.likelihood.beats(self.cross_fit, other.cross_fit):
+            return True
+        # A few bags cannot show that a boundary is too smooth, but their rows can.
+        ask_rows = self.by_label and len(self.model.bags) < _MANY_BAGS and len(sample.bags) <= FEW_ROWS
+        return ask_rows and lead_in_telling_bags(problem, sample, self.held_out, other.held_out) > 2
 
     @cached_property
     def held_out(self) -> HeldOut:

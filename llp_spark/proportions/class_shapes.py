@@ -19,11 +19,10 @@ from llp_spark.proportions.intercept import Intercept
 from llp_spark.proportions.likelihood import Usual, penalty_shape
 from llp_spark.proportions.mean_map import class_scores
 from llp_spark.proportions.posterior import given_shares
-from llp_spark.proportions.problem import AUTO, Learned, Problem
+from llp_spark.proportions.problem import AUTO, FEW_ROWS, Learned, Problem
 from llp_spark.solver.lbfgs import minimise
 from llp_spark.solver.objective import Evaluation, softmax
 
-_MOST_ROWS = 10_000  # with more, the totals alone do as well
 _MOST_WORK = 1e9  # rows × classes × columns²
 _LEAST_CLASS_ROWS = 10
 _ROUNDS = 5
@@ -47,7 +46,7 @@ def has_class_shapes(problem: Problem) -> bool:
         and plain
         and (encoder.numbers.width or encoder.vectors)
         and data.complete
-        and data.draws.sum() <= min(2 * rows, _MOST_ROWS)
+        and data.draws.sum() <= min(2 * rows, FEW_ROWS)
         and rows * len(totals.classes) * encoder.dense_width**2 <= _MOST_WORK
         and (problem.shares.T @ data.bags.rows).min() >= _LEAST_CLASS_ROWS
     )

@@ -11,6 +11,7 @@ from llp_spark.proportions.mean_map import entropy, within_bags
 from llp_spark.proportions.problem import Problem
 from llp_spark.proportions.summary import Interval
 from llp_spark.solver.dataset import Block
+from llp_spark.solver.objective import softmax
 
 CLEAR_LEAD = 1.5
 _Z = 1.96
@@ -60,6 +61,18 @@ def lead_in_log_loss(problem: Problem, sample: Block, first: HeldOut, second: He
     error = np.sqrt(np.square(weights * within_bags(theirs - mine, bags, weights)) @ (1 / problem.data.draws[rows]))
     # No true loss is below zero, so going further gains nothing.
     return float((max(weights @ theirs, 0) - max(weights @ mine, 0)) / (error + 3e-4 * loss.scale))
+
+
+def lead_in_telling_bags(problem: Problem, sample: Block, first: HeldOut, second: HeldOut) -> float:
+    """How much likelier the first model finds the held-out rows' own bags than the second does, in standard errors.
+
+    A row's chance to lie in a bag is Σ p(y | x) p(bag | y). Unlike the log-loss, this suffers little from sure errors.
+    """
+    rows = np.flatnonzero(first.unseen & second.unseen & problem.shares.any(axis=1)[sample.bags])
+    odds, weights = problem.shares[sample.bags[rows]] / problem.target_shares, sample.weights[rows]
+    mine, theirs = (np.log((softmax(found.scores[rows])[0] * odds).sum(axis=1) + 0.02) for found in (first, second))
+    gains = weights * (mine - theirs)
+    return float(gains.sum() / (np.sqrt(np.square(gains) @ (1 / problem.data.draws[rows])) + 1e-300))
 
 
 def _weighted_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from llp_spark.solver.settings import FitSettings
 
 METHODS = AUTO, MEAN_MAP, LIKELIHOOD = "auto", "mean-map", "likelihood"
 MAX_CLASSES = 1000
+FEW_ROWS = 10_000  # up to here, a fit gains enough from looking at the rows in more ways to be worth the time
 _RELATION_WEIGHT = 1e-4  # small, so that relations settle only what the bags leave open
 
 
