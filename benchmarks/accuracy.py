@@ -27,7 +27,7 @@ class SoftLabels(MeanMap):
 
     def linear_term(self, statistics):
         gram, sums = statistics
-        return sums @ self.label_basis / gram.sum()
+        return sums @ (self.label_basis - self.label_basis.mean(axis=0)) / gram.sum()
 
 
 def split(name, kind, seed):

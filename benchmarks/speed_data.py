@@ -11,7 +11,7 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from llp_spark.engine.scoring import list_array
+from llp_spark.features.batches import list_array
 
 _FACTORS = 12
 _TERMS = 30
@@ -79,7 +79,7 @@ def _batches(shape: Shape, draw, batches: Iterator[pa.RecordBatch]) -> Iterator[
         # Each bag leans towards one class, some hardly and some strongly.
         leans = rng.random(len(ids)) < 0.1 + 0.7 * (bags * 0.618034 % 1)
         labels = np.where(leans, bags % shape.classes, rng.integers(shape.classes, size=len(ids)))
-        cells = list_array(draw(shape, labels, rng), np.zeros(len(ids), bool))
+        cells = list_array(draw(shape, labels, rng))
         yield pa.record_batch([bags, labels, cells], ["bag", "label", "features"])
 
 

@@ -15,7 +15,7 @@ from benchmarks import harness, speed_data
 from benchmarks.harness import OURS, Bench, Race
 from benchmarks.speed_data import Shape
 from llp_spark import LabelProportionClassifier, LabelProportionModel
-from llp_spark.engine.scoring import list_array
+from llp_spark.features.batches import list_array
 from llp_spark.features.columns import Columns
 from llp_spark.solver.learner import TOLERANCE
 
@@ -68,7 +68,7 @@ def same_features(model: LabelProportionModel, names: list[str]) -> Callable[[Da
     @F.pandas_udf("array<float>")
     def features(rows: pd.Series) -> pd.Series:
         dense, _ = encoder.encode(Columns(np.concatenate(rows.to_numpy()).reshape(len(rows), -1), (), ()))
-        cells = list_array(kernel(dense) @ whitening, np.zeros(len(rows), bool))
+        cells = list_array(kernel(dense) @ whitening)
         return pd.Series(pd.arrays.ArrowExtensionArray(cells))
 
     return lambda frame: frame.select("bag", "label", array_to_vector(features(F.array(*names))).alias("features"))

@@ -11,7 +11,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from benchmarks import baggings, datasets, local_fit
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem
-from llp_spark.tables.proportions import ProportionsLayout, read_proportions
+from llp_spark.tables.layout import ProportionsLayout
+from llp_spark.tables.proportions import read_proportions
 
 
 def coverage(population, kind, seed, rows=2000):

@@ -1,6 +1,5 @@
 """`llp-spark fit`: learn row labels from the bags' totals, and save the model."""
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -109,10 +108,7 @@ def _fit_rows(
     source = read(data, where)
     if target_data is not None:
         estimator.setParams(target=read(target_data).frame)
-    model = estimator.fit(source.frame)
-    summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
-    model.fitted = replace(model.fitted, summary=summary)
-    return model
+    return estimator.fit(source.frame).record_source(source, where)
 
 
 def _gate(summary: "Summary", limit: float) -> str | None:

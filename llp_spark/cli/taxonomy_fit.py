@@ -1,6 +1,5 @@
 """`llp-spark taxonomy fit` and `llp-spark taxonomy demo`: classifiers that back off."""
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -42,9 +41,7 @@ def fit(
     text_cols = options["label_col"] + (options["text_cols"] or [])
     number_cols = [name for name in [*(options["feature_cols"] or []), options["weight_col"]] if name]
     source = read_source(spark, data, where, encoding, text_cols, number_cols=number_cols)
-    model = estimator.fit(source.frame)
-    summary = replace(model.summary, source=data, source_filter=where, source_version=source.version)
-    model.fitted = replace(model.fitted, summary=summary)
+    model = estimator.fit(source.frame).record_source(source, where)
     (model.write().overwrite() if overwrite else model.write()).save(model_path)
     record = {"model": model_path, "model_uid": model.uid}
     emit(f"{model.summary}\n{'Saved':<12}{model_path}", model.summary.to_dict() | record, json_path)

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from llp_spark.engine.grouping import matrix_of, narrow_slices
-from llp_spark.engine.scoring import list_array
+from llp_spark.features.batches import list_array, matrix_of, narrow_slices
 from llp_spark.proportions.known_shares import BAG
 from llp_spark.proportions.prevalence import Shares
 
@@ -49,7 +48,7 @@ def merge(sums: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def with_sums(groups: pa.RecordBatch, sums: np.ndarray) -> pa.RecordBatch:
-    return groups.append_column(SUMS, list_array(sums, np.zeros(len(sums), bool)))
+    return groups.append_column(SUMS, list_array(sums))
 
 
 def _add_by_group(groups: pa.RecordBatch, values: np.ndarray) -> pa.RecordBatch:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from llp_spark.engine.scoring import list_array
+from llp_spark.features.batches import list_array
 from llp_spark.proportions.fitted import Predictor
 from llp_spark.solver.objective import softmax
 

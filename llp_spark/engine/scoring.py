@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -61,15 +60,6 @@ def _pandas_hints(returns_struct: bool) -> dict[str, Any]:
         "frames": Iterator[pd.DataFrame],
         "return": Iterator[pd.DataFrame] if returns_struct else Iterator[pd.Series],
     }
-
-
-def list_array(values: np.ndarray, null: np.ndarray) -> pa.Array:
-    """A matrix as one Arrow list per row."""
-    offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
-    if not null.any():
-        return pa.ListArray.from_arrays(offsets, values.ravel())
-    offsets[1:] = np.cumsum(~null) * values.shape[1]
-    return pa.ListArray.from_arrays(offsets, values[~null].ravel(), mask=pa.array(null))
 
 
 def look_up(values: Sequence[str], index: Column) -> Column:

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from llp_spark.engine.scoring import list_array
-from llp_spark.features.columns import read_columns, slices
+from llp_spark.features.batches import list_array, slices
+from llp_spark.features.columns import read_columns
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.classifier import Classifier
 

@@ -1,6 +1,6 @@
 """Feature columns as numpy sees them, read from Arrow batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -15,9 +15,6 @@ Kind = Literal["number", "string", "text", "vector"]
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 PACKED_NUMBERS = "numbers"  # a list per row that stands for all the number columns
-
-_SLICE_BYTES = 6 * 2**20
-_SLICE_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -118,14 +115,6 @@ class Fault:
     feature: str
     problem: Literal["infinite", "null", "length"]
     rows: np.ndarray
-
-
-def slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """Cut a batch so that what is computed from each piece stays small."""
-    pieces = max(-(-batch.nbytes // _SLICE_BYTES), -(-batch.num_rows // _SLICE_ROWS), 1)
-    step = max(-(-batch.num_rows // pieces), 1)
-    for start in range(0, batch.num_rows, step):
-        yield batch.slice(start, step)
 
 
 def read_columns(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from llp_spark.features.columns import Columns, read_columns, slices
+from llp_spark.features.batches import slices
+from llp_spark.features.columns import Columns, read_columns
 from llp_spark.features.design import Basis, Design
 from llp_spark.features.encoder import Encoder
 from llp_spark.features.kernels import KERNELS, Kernel
@@ -40,6 +41,11 @@ class FeatureMap:
                 rows,
                 Design(features, wide if wide is None or step >= len(dense) else wide[rows], self.basis, raw=True),
             )
+
+    def block(self, columns: Columns) -> Design:
+        """The rows' features as one block, for rows that must stay together."""
+        dense, wide = self.encoder.encode(columns)
+        return Design(self.basis.centred(self.kernel(dense)), wide, self.basis, raw=True)
 
     def design(self, columns: Columns) -> Design:
         """All the rows' features at once, for rows that are used many times."""

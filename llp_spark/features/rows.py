@@ -6,8 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from llp_spark.errors import InputError
 from llp_spark.features.columns import Columns, Fault, Feature, Strings, read_columns
 from llp_spark.features.hashing import hash_cells, mix
+
+_FAULTS = {
+    "infinite": "is infinite",
+    "null": "is a null vector",
+    "length": "has another length than the first vectors had",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,17 @@ class Rows:
         weighted = "weight" in batch.schema.names
         weights = batch.column("weight").to_numpy(zero_copy_only=False) if weighted else np.ones(batch.num_rows)
         return Rows(columns, Strings.read(batch.column("bag")), weights.astype(np.float64, copy=False)), faults
+
+    @staticmethod
+    def read_checked(batch: pa.RecordBatch, features: Sequence[Feature], widths: Sequence[int]) -> "Rows":
+        """For rows that no survey has checked."""
+        rows, faults = Rows.read(batch, features, widths)
+        problems = [f'Feature column "{fault.feature}" {_FAULTS[fault.problem]}' for fault in faults]
+        if not (np.isfinite(rows.weights) & (rows.weights >= 0)).all():
+            problems.append("The weight is null, negative or not finite")
+        if problems:
+            raise InputError(f"{problems[0]} in some rows. Correct them, or leave them out with --where.")
+        return rows
 
     def __len__(self) -> int:
         return len(self.weights)

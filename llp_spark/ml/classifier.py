@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import Feature
 from llp_spark.features.state import from_state, to_state
 from llp_spark.ml.columns import describe_features, feature_inputs, number_input, select_inputs
+from llp_spark.ml.joined_totals import JoinedTotals, read_or_join
 from llp_spark.ml.model import LabelProportionModel
 from llp_spark.ml.params import FeatureParams, OutputParams, param, to_names
 from llp_spark.ml.persistence import Saved
@@ -26,12 +28,15 @@ from llp_spark.ml.target import TARGET_KEY, match_with_target, named_bags, read_
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.proportions import related
 from llp_spark.proportions.fit import fit_proportions
+from llp_spark.proportions.fitted import Fitted
 from llp_spark.proportions.problem import AUTO, METHODS, Problem, Settings
+from llp_spark.proportions.totals import show_key
 from llp_spark.solver.dataset import Dataset
 from llp_spark.tables.dicts import as_table
-from llp_spark.tables.keys import bag_key, show_key
+from llp_spark.tables.files import spark_errors
+from llp_spark.tables.keys import bag_key
 from llp_spark.tables.names import column
-from llp_spark.tables.proportions import read_proportions
+from llp_spark.tables.proportions import ReportedProportions, read_proportions
 from llp_spark.tables.sheet import read_sheet
 from llp_spark.taxonomy.tree import Tree
 
@@ -74,7 +79,10 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
         spark = dataset.sparkSession
         key, key_fields = self._bag_key(dataset)
         rows = self._rows(dataset, features, key, self._group_key(dataset))
-        reported = read_proportions(spark, self["proportions"], key_fields, self._layout())
+        reported, joined = self._read_proportions(dataset)
+        all_bags = None if joined is None else joined.all_bags(rows.drop("group"), self["seed"])
+        if joined is not None:
+            rows = self._rows(dataset.where(joined.in_part), features, key, self._group_key(dataset))
         relations, tree, class_nodes = self._relations(reported.classes)
         if self["target"] is not None:
             target_shares = read_target_shares(self["targetProportions"], reported.classes)
@@ -94,7 +102,18 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
                 target = named_bags(spark, self["targetBags"], key_fields, data.bags.keys)
 
         settings = Settings(self["method"], self["kernel"], self["kernelFeatures"], self["bandwidth"], self["regParam"])
-        fitted = fit_proportions(Problem(data, totals, settings, target, teaching, relations))
+        problem = Problem(data, totals, settings, target, teaching, relations)
+        with spark_errors("Cannot fit all the bags") if all_bags else nullcontext():
+            return self._model(fit_proportions(problem, all_bags), tree, class_nodes)
+
+    def _read_proportions(self, frame: DataFrame) -> tuple[ReportedProportions, JoinedTotals | None]:
+        if self["target"] is not None or self["targetBags"] is not None:  # the driver must see every bag to pick some
+            fields = self._bag_key(frame)[1]
+            return read_proportions(frame.sparkSession, self["proportions"], fields, self._layout()), None
+        weight = number_input(frame, self["weightCol"], "weight") if self["weightCol"] else None
+        return read_or_join(frame, self["proportions"], self, weight)
+
+    def _model(self, fitted: Fitted, tree: Tree | None, class_nodes: np.ndarray | None) -> LabelProportionModel:
         summary = replace(fitted.summary, settings=self._settings_json())
         model = LabelProportionModel(replace(fitted, summary=summary, tree=tree, class_nodes=class_nodes))
         return self._copyValues(model)

@@ -4,29 +4,42 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from llp_spark.engine.bag_shifts import find_shifts
+from llp_spark.engine.bag_shifts import DOUBTS, SHIFT, PerRow, find_shifts, joined_shifts
 from llp_spark.engine.group_sums import WEIGHT
+from llp_spark.features.batches import list_array, matrix_of
 from llp_spark.ml.columns import feature_inputs, select_inputs
+from llp_spark.ml.joined_totals import JoinedTotals, read_or_join
 from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions.fitted import Fitted
-from llp_spark.proportions.known_shares import BAG, ByGroup, Targets
+from llp_spark.proportions.known_shares import BAG, ByGroup, Targets, carried, sample_limit
+from llp_spark.proportions.totals import TOTALS, Totals
 from llp_spark.tables.files import spark_errors
-from llp_spark.tables.proportions import read_proportions
+
+_ADDED = {name: f"__llp_spark_{name}" for name in (BAG, SHIFT, DOUBTS)}
 
 
 @dataclass(frozen=True)
 class Adjustment:
-    """bag: the hash of each row's bag. doubts: per bag, what `Targets.doubt` gives."""
+    """From a batch with the columns `inputs`, each row's `shifts`, and its bag's `doubts` as `Targets` gives them.
 
-    bag: Column
-    shifts: ByGroup
-    doubts: ByGroup
+    frame: the rows from which `inputs` are read. They may have gained columns, which `finished` takes away.
+    """
+
+    frame: DataFrame
+    inputs: dict[str, Column]
+    shifts: PerRow
+    doubts: PerRow | None = None
+
+    def finished(self, scored: DataFrame) -> DataFrame:
+        return scored.drop(*_ADDED.values()) if SHIFT in self.inputs else scored
 
 
 def fitted_bag_cols(fitted: Fitted) -> list[str]:
@@ -38,22 +51,43 @@ def adjust(
 ) -> Adjustment:
     """Count the bags and find their shifts. `layout` holds the estimator's params for reading proportions."""
     params = ProportionsParams().setParams(bagCol=fitted_bag_cols(fitted)).setParams(**layout)
-    key, key_fields = params._bag_key(frame)
+    key = params._bag_key(frame)[0]
     bag = F.xxhash64(key)
     rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: bag})
-    reported = read_proportions(frame.sparkSession, proportions, key_fields, params._layout())
+    reported, joined = read_or_join(frame, proportions, params, weight.get(WEIGHT))
     Targets.check_classes(reported.classes, fitted.summary.classes)
+    if joined is not None:
+        shifts = _shifts_of_joined(fitted, rows, joined).toDF(*_ADDED.values())
+        inputs = {name: F.col(added) for name, added in _ADDED.items()}
+        rows = frame.withColumn(_ADDED[BAG], bag).join(shifts, _ADDED[BAG], "left")
+        return Adjustment(rows, inputs, partial(carried, SHIFT), partial(carried, DOUBTS))
 
     keyed = select_inputs(frame, {"key": key, WEIGHT: F.lit(1.0)} | weight)
     counted = keyed.groupBy("key").agg(F.count("*").alias("size"), F.sum(WEIGHT).alias(WEIGHT))
     with spark_errors("Cannot read the data"):
         bags = counted.withColumn(BAG, F.xxhash64("key")).toArrow().sort_by(BAG)
-    hashes, sizes, weights = (bags.column(name).to_numpy() for name in (BAG, "size", WEIGHT))
-    totals = reported.match(bags.column("key"), weights)
+    totals = reported.match(bags.column("key"), bags.column(WEIGHT).to_numpy())
     for note in totals.notes:
         logging.getLogger("llp_spark").info(note)
+    return Adjustment(frame, {BAG: bag}, *_shifts_of_collected(fitted, rows, bags, totals))
 
-    targets = Targets.of(totals, fitted.summary.classes)
+
+def _shifts_of_collected(fitted: Fitted, rows: DataFrame, bags: pa.Table, totals: Totals) -> tuple[ByGroup, ByGroup]:
+    """`bags` has each one's `size`, in the order of BAG."""
+    hashes, targets = bags.column(BAG).to_numpy(), Targets.of(totals, fitted.summary.classes)
     with spark_errors("Cannot score the data"):
-        shifts = find_shifts(rows, fitted.predictor(), hashes, sizes, targets)
-    return Adjustment(bag, shifts, ByGroup(hashes, np.column_stack(targets.doubt(weights)).astype(np.float32)))
+        shifts = find_shifts(rows, fitted.predictor(), hashes, bags.column("size").to_numpy(), targets)
+    return shifts, ByGroup(hashes, targets.doubts(totals.rows).astype(np.float32))
+
+
+def _shifts_of_joined(fitted: Fitted, rows: DataFrame, joined: JoinedTotals) -> DataFrame:
+    """Huge bags need several rounds, but are few, so the driver takes those."""
+    classes, limit = fitted.summary.classes, sample_limit(len(fitted.summary.classes))
+    table, is_huge = joined.table.select(F.xxhash64("key").alias(BAG), "size", TOTALS), F.col("size") > limit
+    shifts = joined_shifts(rows, fitted.predictor(), classes, table.where(~is_huge).drop("size"), joined.form)
+    if joined.census.largest <= limit:
+        return shifts
+    huge = table.where(is_huge).toArrow().sort_by(BAG)
+    totals = joined.form.unpacked(matrix_of(huge.column(TOTALS).combine_chunks()))
+    found = [list_array(part.values.astype(float)) for part in _shifts_of_collected(fitted, rows, huge, totals)]
+    return shifts.union(rows.sparkSession.createDataFrame(pa.table([huge.column(BAG), *found], shifts.columns)))

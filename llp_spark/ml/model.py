@@ -20,10 +20,9 @@ from llp_spark.ml.groups import weight_input
 from llp_spark.ml.known_shares import adjust
 from llp_spark.ml.log_odds import LOG_ODDS, log_odds_steps
 from llp_spark.ml.params import to_names
-from llp_spark.ml.prevalence import adapted_shifts, batch_shares, check_groups, check_request, subgroup_shares
+from llp_spark.ml.prevalence import adapt_to_batches, batch_shares, check_groups, check_request, subgroup_shares
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
 from llp_spark.proportions.fitted import FITTED_CLASSES, Fitted, Predictor
-from llp_spark.proportions.known_shares import BAG
 from llp_spark.proportions.summary import SUMMARY_CLASSES, Summary
 from llp_spark.tables.names import has_column
 from llp_spark.taxonomy.back_off import back_off
@@ -38,6 +37,7 @@ class LabelProportionModel(ScoringModel):
     """Made by `LabelProportionClassifier.fit` or by `load`. `score` is for tables, and `transform` for MLlib."""
 
     kind = "label-proportions"
+    fitted: Fitted
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__()
@@ -72,16 +72,16 @@ class LabelProportionModel(ScoringModel):
         layout: `bagCol` and the estimator's other params for reading proportions.
         """
         check_request(proportions, layout, by, adapt=adapt, weighted=weightCol is not None)
-        scored = super().score(frame)  # refuses what it can before any pass
+        scored = super().score(frame)  # before any pass, so that a wrong column or name is refused at once
         if proportions is None and not adapt:
             return scored
         weight = weight_input(frame, weightCol or self._fitted_weight(frame))
         if adapt:
-            bag, shifts = adapted_shifts(self.fitted, frame, to_names(by or ()), weight)
+            adjustment = adapt_to_batches(self.fitted, frame, to_names(by or ()), weight)
         else:
             adjustment = adjust(self.fitted, frame, proportions, layout, weight)
-            bag, shifts = adjustment.bag, adjustment.shifts
-        return self._with_scores(frame, self._predict_with(frame, self.fitted.predictor(shifts), {BAG: bag}, False))
+        found = self._predict_with(frame, self.fitted.predictor(adjustment.shifts), adjustment.inputs, raw=False)
+        return adjustment.finished(self._with_scores(adjustment.frame, found))
 
     def prevalence(
         self,

@@ -10,17 +10,18 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.engine.bag_shifts import find_shifts, pin_cells
+from llp_spark.engine.bag_shifts import DOUBTS, find_shifts, pin_cells
 from llp_spark.engine.group_sums import GROUP, SUMS, Statistics, finish_shares, sum_statistics
-from llp_spark.engine.grouping import map_batches, map_groups, matrix_of
+from llp_spark.engine.grouping import map_batches, map_groups
 from llp_spark.errors import InputError, quote_some
+from llp_spark.features.batches import matrix_of
 from llp_spark.ml.columns import feature_inputs, select_inputs
 from llp_spark.ml.groups import group_columns, group_hash
 from llp_spark.ml.known_shares import Adjustment
 from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions import prevalence, subgroups
 from llp_spark.proportions.fitted import Fitted, Reference
-from llp_spark.proportions.known_shares import BAG, ByGroup, Targets
+from llp_spark.proportions.known_shares import BAG, Targets
 from llp_spark.proportions.totals import Totals
 from llp_spark.tables.files import spark_errors
 
@@ -80,17 +81,18 @@ def subgroup_shares(
         )
     shifts = adjustment.shifts if adjustment else None
     statistics = partial(subgroups.row_statistics, fitted.ensemble(reference), prior, shifts)
-    sums = _sums(fitted, frame, names, statistics, weight | ({BAG: adjustment.bag} if adjustment else {}))
-    if adjustment:
-        sums = map_groups(sums, BAG, partial(pin_cells, reference, adjustment.doubts), sums.drop(BAG).schema)
+    if adjustment is None:
+        sums = _sums(fitted, frame, names, statistics, weight)
+    else:
+        assert adjustment.doubts is not None
+        sums = _sums(fitted, adjustment.frame, names, statistics, weight | adjustment.inputs)
+        sums = map_groups(sums, BAG, partial(pin_cells, reference, adjustment.doubts), sums.drop(BAG, DOUBTS).schema)
     estimates = _estimates(sums, partial(subgroups.subgroup_shares, reference))
     return _long_table(estimates, names, fitted.summary.classes, [])
 
 
-def adapted_shifts(
-    fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]
-) -> tuple[Column, ByGroup]:
-    """The hash of each row's batch, and the shifts that make the batches add up to their estimated shares.
+def adapt_to_batches(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> Adjustment:
+    """The shifts that make the batches add up to their estimated shares.
 
     For calibrated probabilities that is Bayes' rule. For timid ones, Bayes' rule would overshoot.
     """
@@ -110,7 +112,8 @@ def adapted_shifts(
     targets = Targets.of(Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, sizes), classes)
     inputs = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: batch})
     with spark_errors("Cannot score the data"):
-        return batch, find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, targets)
+        shifts = find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, targets)
+    return Adjustment(frame, {BAG: batch}, shifts)
 
 
 def _reference(fitted: Fitted) -> Reference:
@@ -143,7 +146,7 @@ def _sums(
     columns = group_columns(frame, names)
     groups = {f"key{at}": values for at, values in enumerate(columns)} | {GROUP: group_hash(columns)}
     rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | groups | more)
-    carried = [*groups, BAG] if BAG in more else list(groups)
+    carried = [*groups, *(name for name in (BAG, DOUBTS) if name in more)]
     schema = T.StructType([T.StructField(name, rows.schema[name].dataType) for name in carried]).add(SUMS, _NUMBERS)
     width = 12 * len(fitted.summary.classes) + 24  # the most statistics that a row has
     return map_batches(rows, partial(sum_statistics, statistics, width, carried), schema)

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
@@ -16,6 +17,7 @@ from llp_spark.ml.columns import check_outputs_are_new
 from llp_spark.ml.params import OutputParams, param
 from llp_spark.ml.persistence import Saved
 from llp_spark.tables.names import column
+from llp_spark.tables.sources import Source
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Prediction:
 
 
 class ScoringModel(Saved, Model, OutputParams):
+    fitted: Any
     threshold = param(
         "threshold", "predict the deepest node of the taxonomy that is more probable than this", TypeConverters.toFloat
     )
@@ -65,6 +68,12 @@ class ScoringModel(Saved, Model, OutputParams):
         classes = F.array(*map(F.lit, self.classes))
         position = F.greatest(*(F.array_position(classes, text) for text in (labels, _without_point(labels))))
         return frame.withColumn(outputCol, F.when(position > 0, (position - 1).cast("double")))
+
+    def record_source(self, source: Source, where: str | None) -> Self:
+        """Note in the summary where the training rows were read."""
+        origin = {"source": source.location, "source_filter": where, "source_version": source.version}
+        self.fitted = replace(self.fitted, summary=replace(self.fitted.summary, **origin))
+        return self
 
     def _repr_html_(self) -> str:
         from llp_spark.report.page import Report  # the one import that points upward

@@ -1,7 +1,6 @@
 """A model from stored statistics. The totals are read, and the model is made, as for a fit from the rows."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -40,10 +39,7 @@ def fit_statistics(stored: Stored, where: str | None, params: Mapping[str, Any])
         method, penalty = estimator["method"], estimator["regParam"]
         settings = Settings(method, frozen.kernel, frozen.kernel_features, frozen.bandwidth, penalty)
         fitted = fit_stored(StoredProblem(data, totals, settings, target, None, relations))
-    origin = {"source": source.location, "source_filter": where, "source_version": source.version}
-    summary = replace(fitted.summary, settings=estimator._settings_json(), **origin)  # type: ignore[arg-type]
-    model = LabelProportionModel(replace(fitted, summary=summary, tree=tree, class_nodes=class_nodes))
-    return estimator._copyValues(model)
+    return estimator._model(fitted, tree, class_nodes).record_source(source, where)
 
 
 def _estimator(stored: Stored, params: Mapping[str, Any]) -> LabelProportionClassifier:

@@ -11,9 +11,9 @@ from pyspark.sql import SparkSession
 from pyspark.sql.types import StringType, StructField
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.proportions.totals import Totals
+from llp_spark.proportions.totals import Totals, show_key
 from llp_spark.tables.cells import column_of
-from llp_spark.tables.keys import join_parts, key_part, locate, session_zone, show_key
+from llp_spark.tables.keys import join_parts, key_part, locate, session_zone
 from llp_spark.tables.layout import ProportionsLayout
 from llp_spark.tables.proportions import ReportedProportions, read_proportions
 

@@ -6,8 +6,9 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.engine.scoring import list_array, score_column
+from llp_spark.engine.scoring import score_column
 from llp_spark.errors import InputError
+from llp_spark.features.batches import list_array
 from llp_spark.ml.taxonomy_counts import NodeColumns, index_columns
 from llp_spark.taxonomy.costs import Costs, check_kind
 from llp_spark.taxonomy.hierarchy import Hierarchy
@@ -69,6 +70,6 @@ def cost_vector_column(taxonomy: Hierarchy, columns: NodeColumns, nodes: np.ndar
 
     def price(batch: pa.RecordBatch) -> pa.Array:
         labels, rows = np.unique(index.cells(batch).labels, return_inverse=True)
-        return list_array(costs.matrix(labels, nodes)[rows], np.zeros(len(rows), bool))
+        return list_array(costs.matrix(labels, nodes)[rows])
 
     return score_column(columns.frame, columns.inputs, price, T.ArrayType(T.DoubleType()))

@@ -35,6 +35,7 @@ class TaxonomyModel(ScoringModel):
     """
 
     kind = "taxonomy"
+    fitted: Fitted
 
     def __init__(self, fitted: Fitted, separator: str) -> None:
         super().__init__()

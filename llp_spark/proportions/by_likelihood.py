@@ -1,10 +1,12 @@
 """Fitting by the bag likelihood: a trial on the sample, then all rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from llp_spark.proportions.all_bags import AllBags
 from llp_spark.proportions.bag_shares import estimate_bag_shares
 from llp_spark.proportions.counts import all_classes, counts_of
 from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss, lead_in_telling_bags
@@ -46,8 +48,7 @@ class LikelihoodTrial:
         model, likelihood = _on_sample(problem, features, 1.0)
         start = prior_parameters(features.map.width, problem.target_shares, problem.label_basis)
         # The likelihood is not convex. Coming from a tighter prior avoids optima that are sure and wrong.
-        tight = replace(prior, variance=prior.variance / 10)
-        starts = likelihood.cross_fit(tight, np.hstack([start] * likelihood.fold_count), 0.3).points
+        starts = likelihood.cross_fit(prior.scaled(0.1), np.hstack([start] * likelihood.fold_count), 0.3).points
         return LikelihoodTrial(problem, features, model, likelihood, likelihood.cross_fit(prior, starts))
 
     def tuned(self, by_label: bool = False) -> "LikelihoodTrial":
@@ -70,47 +71,40 @@ class LikelihoodTrial:
 
     @cached_property
     def held_out(self) -> HeldOut:
-        """With few bags, a refit that lacks some is much worse than the model, so rows are held out instead."""
-        sample, basis, prior = self.features.sample, self.problem.label_basis, self.cross_fit.prior
-        if len(self.model.bags) >= _MANY_BAGS and self.likelihood.holds_out:
-            return self._by_bag_folds(self.cross_fit, self.model.bags, self.likelihood.folds)
-        kept = 1 - sample.fold_weights / np.maximum(sample.weights, 1e-300)[:, None]
-        refits = [
-            _on_sample(self.problem, self.features, kept[:, fold])[1].fit(prior, self._average, 0.003).parameters
-            for fold in range(FOLDS)
-        ]
-        return score_held_out(sample, basis, refits)
+        return self._held_out_rows(self.cross_fit, self.model.bags, self.likelihood.folds)
 
-    def finish(self) -> Learned:
+    def finish(self, all_bags: AllBags | None) -> Learned:
         problem, sample, rows = self.problem, self.features.sample, self.problem.totals.rows.sum()
         solution = self.likelihood.fit(self.cross_fit.prior, self._average)
-        found, bags, folds = self.cross_fit, self.model.bags, self.likelihood.folds
-        # With imperfect totals, the likelihood's own mean is better than their plain sum.
-        intercept = None if problem.suppressed or problem.totals.noise_scale else Intercept(problem, sample)
-        if problem.data.complete:
-            parameters = solution.parameters
-            if intercept:
-                parameters = intercept.matched(parameters, problem.target_shares)
-        else:
-            passes = ExactLikelihood(problem, self.features, self.model, self.likelihood.shape)
+        found, bags, local = self.cross_fit, self.model.bags, self.likelihood
+        intercept = Intercept(problem, sample)
+        match: Callable[[np.ndarray], np.ndarray] = partial(intercept.matched, shares=problem.target_shares)
+        if not problem.data.complete:
+            passes = ExactLikelihood(problem, self.features, self.model, local.shape)
             refined = passes.solve(solution.parameters, found, self._usual)
-            solution, found, bags, folds = refined.solution, refined.cross_fit, refined.bags, refined.folds
-            parameters, last = solution.parameters, refined.last
-            if intercept:
-                parameters = intercept.matched_on_all_rows(
-                    parameters, last.point, all_classes(last.mean), passes.shares
-                )
-
-        refits, fold_of = np.hsplit(found.points, folds.max() + 1), np.full(len(problem.data.bags), -1)
-        fold_of[bags] = folds
-        held_out_bags: HeldOutBags | None = None
-        if folds.any() and not self.by_label:
-            held_out_bags = HeldOutBags(bags, all_classes(found.mean))
-        elif folds.any():
-            held_out_bags = estimate_bag_shares(problem, sample, fold_of, dict(enumerate(refits)))
-        held_out = self._by_bag_folds(found, bags, folds) if len(bags) >= _MANY_BAGS and folds.any() else self.held_out
-        penalty, objective = 1 / (2 * found.prior.variance * rows), solution.value / rows
-        return Learned(self.features, parameters, penalty, objective, solution.converged, held_out, held_out_bags)
+            solution, found, bags, local = refined.solution, refined.cross_fit, refined.bags, refined.local
+            match = partial(
+                intercept.matched_on_all_rows,
+                shares=problem.target_shares,
+                near=refined.last.point,
+                at_near=passes.target_mean(refined.last),
+                measure=passes.measure_target,
+            )
+        if all_bags is not None:
+            scale = rows / all_bags.weight if self._usual is None else 1  # a λ that the user fixed is per row
+            found, rows = replace(found, prior=found.prior.scaled(scale)), all_bags.weight
+            solution, match = all_bags.refine_likelihood(problem, self.features, local, found.prior, solution)
+        # With imperfect totals, the likelihood's own mean is better than their plain sum.
+        exact = not (problem.suppressed or problem.totals.noise_scale)
+        return Learned(
+            self.features,
+            match(solution.parameters) if exact else solution.parameters,
+            1 / (2 * found.prior.variance * rows),
+            solution.value / rows,
+            solution.converged,
+            self._held_out_rows(found, bags, local.folds),
+            self._held_out_bags(found, bags, local.folds),
+        )
 
     @property
     def _usual(self) -> Usual | None:
@@ -122,12 +116,38 @@ class LikelihoodTrial:
     def _average(self) -> np.ndarray:
         return np.mean(np.hsplit(self.cross_fit.points, self.likelihood.fold_count), axis=0)
 
-    def _by_bag_folds(self, found: CrossFit, bags: np.ndarray, folds: np.ndarray) -> HeldOut:
-        refits = np.hsplit(found.points, folds.max() + 1)
-        every = np.arange(len(self.problem.data.bags)) % len(refits)  # no refit saw the other bags
-        every[bags] = folds
-        sample = self.features.sample
+    def _held_out_rows(self, found: CrossFit, bags: np.ndarray, folds: np.ndarray) -> HeldOut:
+        """With few bags, a refit that lacks some is much worse than the model, so rows are held out instead."""
+        if len(bags) < _MANY_BAGS or not folds.any():
+            return self._by_row_folds
+        refits, sample = np.hsplit(found.points, folds.max() + 1), self.features.sample
+        every = self._fold_of_each_bag(bags, folds)
+        every = np.where(every < 0, np.arange(len(every)) % len(refits), every)  # no refit saw the other bags
         return score_held_out(sample, self.problem.label_basis, refits, every[sample.bags])
+
+    @cached_property
+    def _by_row_folds(self) -> HeldOut:
+        sample, prior = self.features.sample, self.cross_fit.prior
+        kept = 1 - sample.fold_weights / np.maximum(sample.weights, 1e-300)[:, None]
+        refits = [
+            _on_sample(self.problem, self.features, kept[:, fold])[1].fit(prior, self._average, 0.003).parameters
+            for fold in range(FOLDS)
+        ]
+        return score_held_out(sample, self.problem.label_basis, refits)
+
+    def _held_out_bags(self, found: CrossFit, bags: np.ndarray, folds: np.ndarray) -> HeldOutBags | None:
+        if not folds.any():
+            return None
+        if not self.by_label:
+            return HeldOutBags(bags, all_classes(found.mean))
+        refits = dict(enumerate(np.hsplit(found.points, folds.max() + 1)))
+        return estimate_bag_shares(self.problem, self.features.sample, self._fold_of_each_bag(bags, folds), refits)
+
+    def _fold_of_each_bag(self, bags: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """−1 for those that are not among `bags`."""
+        every = np.full(len(self.problem.data.bags), -1)
+        every[bags] = folds
+        return every
 
 
 def _on_sample(problem: Problem, features: Features, kept: np.ndarray | float) -> tuple[RowModel, Likelihood]:

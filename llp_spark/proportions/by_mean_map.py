@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from llp_spark.proportions.all_bags import AllBags
 from llp_spark.proportions.bag_shares import estimate_bag_shares
 from llp_spark.proportions.estimates import CLEAR_LEAD, lead_in_log_loss
 from llp_spark.proportions.held_out import HeldOut, HeldOutBags, score_held_out
@@ -15,6 +16,7 @@ from llp_spark.solver.dataset import Block
 from llp_spark.solver.learner import PENALTIES, SAFE_PENALTY, Choice, choose_on_sample, fit_loss, solve_on_sample
 
 _REFIT_ROWS = 12_000
+_MOST_NOISE = 100  # in a refit's class means, over that in the model's
 BROKEN = (
     "The held-out objective went below zero, which shows that a class does not look the same in every bag. So lambda "
     f"was set to a safe {SAFE_PENALTY:g}. --method likelihood suits such bags."
@@ -44,14 +46,18 @@ class MeanMapTrial:
         sample = self.features.sample
         return score_held_out(sample, self.problem.label_basis, self.choice.fold_parameters)
 
-    def finish(self) -> Learned:
+    def finish(self, all_bags: AllBags | None) -> Learned:
         problem, features = self.problem, self.features
         fit = fit_loss(problem.data, features.map, features.sample, problem.mean_map, _penalties(problem), self.choice)
-        solution, choice = fit.solution, fit.choice
+        solution, choice, penalty = fit.solution, fit.choice, fit.choice.penalty
+        if all_bags is not None:
+            if problem.settings.penalty is None and not choice.impossible:  # the same prior, on more rows
+                penalty *= problem.totals.rows.sum() / all_bags.weight
+            solution = all_bags.refine_mean_map(problem, features, penalty, solution)
         return Learned(
             features,
             solution.parameters,
-            choice.penalty,
+            penalty,
             solution.value,
             solution.converged,
             replace(self, choice=choice).held_out,
@@ -68,10 +74,15 @@ class MeanMapTrial:
         leading = slice(_REFIT_ROWS)  # the sample is in random order
         part = Block(sample.design.take(leading), sample.bags[leading], sample.weights[leading])
         rank, refits = np.linalg.matrix_rank(loss.gram, rtol=1e-10), {}
+
+        def noise(gram: np.ndarray) -> float:
+            return float(gram.sum() * loss.target_shares @ loss.mixing.inverse(gram).diagonal())
+
         for fold in range(folds.max() + 1):
             weights = part.weights * (known & (folds != fold))[part.bags]
             gram = loss.mixing.gram(part.bags, weights)
-            if np.linalg.matrix_rank(gram, rtol=1e-10) >= rank:
+            # Without some bags the classes may hardly differ. Such a refit is slow, and says nothing of the model.
+            if np.linalg.matrix_rank(gram, rtol=1e-10) >= rank and noise(gram) < _MOST_NOISE * noise(loss.gram):
                 shares = np.maximum(gram.sum(axis=0) / gram.sum(), 1e-9)
                 rest = replace(loss, in_target=1.0 * known, target_shares=shares / shares.sum(), gram=gram)
                 refits[fold] = solve_on_sample(rest, part, weights, self.choice.penalty, self.choice.parameters)

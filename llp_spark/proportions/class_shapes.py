@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 from llp_spark.features.encoder import Category
 from llp_spark.features.scaling import Scaler
@@ -55,13 +56,12 @@ def has_class_shapes(problem: Problem) -> bool:
 def with_class_shapes(problem: Problem, learned: Learned, by_label: bool) -> Learned:
     """`by_label`: a class looks the same in every bag, so a row's bag is evidence of its class."""
     shapes, sample, held_out = _Shapes(problem, learned, by_label), learned.features.sample, learned.held_out
-    guesses = given_shares(problem, class_scores(sample.design.dot(learned.parameters), problem.label_basis))
-    guesses = shapes.improve(guesses, shapes.weights, _ROUNDS)
-    parameters = shapes.taught(learned.parameters, guesses, shapes.weights)
-    refits = []
-    for fold, refit in enumerate(held_out.parameters):
-        weights = shapes.weights * (held_out.folds != fold)
-        refits.append(shapes.taught(refit, shapes.improve(guesses, weights, 1), weights))
+    with threadpool_limits(1):  # numpy's and scipy's threads would wait on each other between these small steps
+        parameters = shapes.improved(learned.parameters, shapes.weights)
+        refits = [
+            shapes.improved(refit, shapes.weights * (held_out.folds != fold))
+            for fold, refit in enumerate(held_out.parameters)
+        ]
     return replace(
         learned,
         parameters=Intercept(problem, sample).matched(parameters, problem.target_shares),
@@ -78,28 +78,31 @@ class _Shapes:
         self._shares = problem.shares[sample.bags]
         self.weights = sample.weights * data.draws.sum() / sample.weights.sum() * self._shares.any(axis=1)
 
-    def improve(self, guesses: np.ndarray, weights: np.ndarray, rounds: int) -> np.ndarray:
-        """Rows × classes, after some rounds of EM on the rows that have `weights`."""
+    def improved(self, start: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The parameters, after some rounds of EM on the rows that have `weights`."""
+        guesses = given_shares(self._problem, class_scores(self._sample.design.dot(start), self._problem.label_basis))
         smooth, own = self._smoother(weights), weights / self._problem.data.draws
         contrasts = np.linalg.svd(np.ones((1, guesses.shape[1])))[2][1:].T
-        for _ in range(rounds):
+        for _ in range(_ROUNDS):
             descriptions = [
                 log_densities(self._columns, guesses, weights, own, tails=10, pooled=False),
                 log_densities(smooth(guesses @ contrasts), guesses, weights, own, tails=30, pooled=True),
             ]
             guesses = given_shares(self._problem, self._blend(np.stack(descriptions), guesses, weights))
-        return guesses
+        return start + _TRUST * (self._taught(guesses, weights, start) - start)
 
-    def taught(self, start: np.ndarray, guesses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """`start`, moved towards the logistic regression whose labels are the guesses."""
+    def _taught(self, guesses: np.ndarray, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """The logistic regression whose labels are the guesses."""
         sample, problem = self._sample, self._problem
         loss = replace(problem.mean_map, in_target=np.ones(len(problem.shares)))
-        slope = -sample.design.transposed_dot((guesses * weights[:, None]) @ problem.label_basis)
+        slope = -sample.design.transposed_dot(
+            ((guesses - 1 / guesses.shape[1]) * weights[:, None]) @ problem.label_basis
+        )
 
         def objective(point: np.ndarray) -> Evaluation:
             return loss.sums(sample, weights, [point])[0].tilted(point, slope).penalised(point, self._penalty)
 
-        return start + _TRUST * (minimise(objective, start, 1e-5).parameters - start)
+        return minimise(objective, start, 1e-5).parameters
 
     def _smoother(self, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """From values to what a ridge regression on the kernel's features predicts for each row, without that row."""

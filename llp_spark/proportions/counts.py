@@ -19,6 +19,7 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr, xlogy
 
 from llp_spark.proportions.problem import Problem
+from llp_spark.proportions.totals import Totals
 
 LARGE_BAG = 200  # what the variance of a larger bag teaches is not worth doubling the sums of a pass
 _LEAST_DISPERSION = 0.03
@@ -125,50 +126,68 @@ def all_classes(mean: np.ndarray) -> np.ndarray:
     return np.column_stack([1 - mean[0], mean[0]]) if len(mean) == 1 else (mean / mean.sum(axis=0)).T
 
 
+@dataclass(frozen=True)
+class Counting:
+    """Turns totals into counts. overall: the classes' shares. complete: whether all rows are on the driver.
+
+    unit: the weight of one individual. Weights under one are no smaller rows.
+    """
+
+    overall: np.ndarray
+    unit: float
+    complete: bool
+
+    @staticmethod
+    def of(problem: Problem) -> "Counting":
+        unit = min(1.0, problem.totals.rows.sum() / problem.data.bags.rows.sum())
+        return Counting(problem.target_shares, unit, problem.data.complete)
+
+    def __call__(self, totals: Totals, seen: np.ndarray | float, teaching: np.ndarray | None = None) -> Counts:
+        classes, unit = len(totals.classes), self.unit
+        rows = np.maximum(totals.rows / unit * seen, 1e-6)
+        population = np.where(totals.population > totals.rows, totals.population, totals.rows / unit)
+        held = np.minimum(rows / np.maximum(population, 1e-6), 1)
+        overall = np.clip(self.overall[:, None], 1e-6, 1 - 1e-6)
+        factors, pattern = totals.noise
+        noise = pattern.diagonal()[:, None] * factors * np.square(rows)
+        binomial = rows * overall * (1 - overall)
+
+        count, censored = totals.shares.T * rows, np.zeros((classes, len(rows)), bool)
+        if totals.suppressed is not None:
+            censored = totals.suppressed.T & (totals.suppressed_below < totals.population)
+            count = np.where(censored, _threshold(totals) * rows, count)
+        known = ~np.isnan(count) & (totals.rows > 0) & (True if teaching is None else teaching)
+        side = censored.astype(np.int8)
+        if classes == 2:  # either class may be the one that is reported
+            first = known[0] & (~known[1] | (censored[1] & ~censored[0]))
+            count[1, first], side[1, first], known[1, first] = (rows - count[0])[first], -side[0, first], True
+
+        # The shift s solves (μ + s)(rows − μ + s) / (rows + 2s) = binomial + noise, at the overall share.
+        half_gap = rows / 2 - binomial - noise
+        shift = np.sqrt(np.square(half_gap) + rows * noise) - half_gap
+        # Where few are expected the deviance is not yet χ², and following the variance would bias the fit.
+        follows = np.square(held * binomial) / (np.square(binomial) + 1) * (noise == 0)
+        if not self.complete:
+            follows *= totals.rows < LARGE_BAG
+        parts = (
+            np.where(known, count, 0),
+            np.broadcast_to(rows, count.shape),
+            known * (1.0 if classes == 2 else 1 - 1 / classes),
+            side * known,
+            np.where(noise > 0, shift, 0),
+            follows,
+            np.maximum(rows - 1, 0) * overall * (1 - overall),
+        )
+        return Counts(*(part[modelled(classes)] for part in parts))
+
+
 def counts_of(problem: Problem, seen: np.ndarray | float = 1.0) -> Counts:
     """The bags' counts, for all the rows that we hold or for only the share `seen` of each bag's."""
-    totals, classes = problem.totals, len(problem.totals.classes)
-    unit = min(1.0, totals.rows.sum() / problem.data.bags.rows.sum())  # weights under one are no smaller rows
-    rows = np.maximum(totals.rows / unit * seen, 1e-6)
-    population = np.where(totals.population > totals.rows, totals.population, totals.rows / unit)
-    held = np.minimum(rows / np.maximum(population, 1e-6), 1)
-    overall = np.clip(problem.target_shares[:, None], 1e-6, 1 - 1e-6)
-    factors, pattern = problem.noise
-    noise = pattern.diagonal()[:, None] * factors * np.square(rows)
-    binomial = rows * overall * (1 - overall)
-
-    count, censored = totals.shares.T * rows, np.zeros((classes, len(rows)), bool)
-    if totals.suppressed is not None:
-        censored = totals.suppressed.T & (totals.suppressed_below < totals.population)
-        count = np.where(censored, _threshold(problem) * rows, count)
-    known = ~np.isnan(count) & (totals.rows > 0) & (True if problem.teaching is None else problem.teaching)
-    side = censored.astype(np.int8)
-    if classes == 2:  # either class may be the one that is reported
-        first = known[0] & (~known[1] | (censored[1] & ~censored[0]))
-        count[1, first], side[1, first], known[1, first] = (rows - count[0])[first], -side[0, first], True
-
-    # The shift s solves (μ + s)(rows − μ + s) / (rows + 2s) = binomial + noise, at the overall share.
-    half_gap = rows / 2 - binomial - noise
-    shift = np.sqrt(np.square(half_gap) + rows * noise) - half_gap
-    # Where few are expected the deviance is not yet χ², and following the variance would bias the fit.
-    follows = np.square(held * binomial) / (np.square(binomial) + 1) * (noise == 0)
-    if not problem.data.complete:
-        follows *= totals.rows < LARGE_BAG
-    parts = (
-        np.where(known, count, 0),
-        np.broadcast_to(rows, count.shape),
-        known * (1.0 if classes == 2 else 1 - 1 / classes),
-        side * known,
-        np.where(noise > 0, shift, 0),
-        follows,
-        np.maximum(rows - 1, 0) * overall * (1 - overall),
-    )
-    return Counts(*(part[modelled(classes)] for part in parts))
+    return Counting.of(problem)(problem.totals, seen, problem.teaching)
 
 
-def _threshold(problem: Problem) -> np.ndarray:
+def _threshold(totals: Totals) -> np.ndarray:
     """Per bag, the share at which the signed root of the deviance divides suppressed counts from reported ones."""
-    totals = problem.totals
     reported = np.nan_to_num(totals.shares * totals.population[:, None])
     whole = not totals.noise_scale or np.allclose(reported * 2, np.round(reported * 2), atol=1e-6)
     edge = np.ceil(totals.suppressed_below) - 0.5 if whole else totals.suppressed_below

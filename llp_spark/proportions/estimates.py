@@ -68,7 +68,7 @@ def lead_in_telling_bags(problem: Problem, sample: Block, first: HeldOut, second
 
     A row's chance to lie in a bag is Σ p(y | x) p(bag | y). Unlike the log-loss, this suffers little from sure errors.
     """
-    rows = np.flatnonzero(first.unseen & second.unseen & problem.shares.any(axis=1)[sample.bags])
+    rows = np.flatnonzero(first.unseen & second.unseen & problem.shares[sample.bags].any(axis=1))
     odds, weights = problem.shares[sample.bags[rows]] / problem.target_shares, sample.weights[rows]
     mine, theirs = (np.log((softmax(found.scores[rows])[0] * odds).sum(axis=1) + 0.02) for found in (first, second))
     gains = weights * (mine - theirs)

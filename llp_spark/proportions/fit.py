@@ -3,6 +3,7 @@
 import numpy as np
 
 from llp_spark.errors import InputError, quote_some
+from llp_spark.proportions.all_bags import AllBags
 from llp_spark.proportions.assumption import check_assumption
 from llp_spark.proportions.by_mean_map import MeanMapTrial
 from llp_spark.proportions.class_shapes import has_class_shapes, with_class_shapes
@@ -15,15 +16,18 @@ from llp_spark.proportions.summary import Summary
 from llp_spark.proportions.trust import judge
 
 
-def fit_proportions(problem: Problem) -> Fitted:
-    """Test the paper's assumption, choose a method on the sample, fit it to all rows, and judge the result."""
+def fit_proportions(problem: Problem, all_bags: AllBags | None = None) -> Fitted:
+    """Test the paper's assumption, choose a method on the sample, fit it to all rows, and judge the result.
+
+    all_bags: where the bags are too many for the driver, `problem` holds some of them, and this reaches the rest.
+    """
     data, totals = problem.data, problem.totals
     features = problem.features(problem.settings.bandwidth or 1.0)
-    factors, pattern = problem.noise
+    factors, pattern = problem.totals.noise
     test = check_assumption(data, features.sample, problem.shares, factors * pattern.trace())
     trial, reason = select(problem, features, test)
-    learned = trial.finish()
-    if not isinstance(trial, MeanMapTrial) and has_class_shapes(problem):
+    learned = trial.finish(all_bags)
+    if not isinstance(trial, MeanMapTrial) and all_bags is None and has_class_shapes(problem):
         learned = with_class_shapes(problem, learned, by_label=test.holds is not False)
         reason += " The rows are few, so the shapes of the classes were used too."
     if not np.isfinite(learned.parameters).all():
@@ -53,5 +57,6 @@ def fit_proportions(problem: Problem) -> Fitted:
         importance=feature_importance(problem, learned),
         notes=tuple(notes),
     )
-    reference = build_reference(problem, learned, learned.held_out, test)
+    summary = summary if all_bags is None else all_bags.describe(summary)
+    reference = build_reference(problem, learned, test)
     return Fitted(learned.features.map, learned.parameters, problem.label_basis, summary, reference=reference)

@@ -7,19 +7,14 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from llp_spark.errors import InputError
-from llp_spark.features.columns import Strings, slices
+from llp_spark.features.batches import slices
+from llp_spark.features.columns import Strings
 from llp_spark.features.design import Design
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.rows import Rows
 
 RECORD = "bag string, rows long, weight double, sums array<float>, sparse_indices array<int>, sparse_sums array<float>"
 _HELD_BYTES = 24 * 2**20
-_FAULTS = {
-    "infinite": "is infinite",
-    "null": "is a null vector",
-    "length": "has not the length that the feature map was made for",
-}
 
 
 @dataclass(frozen=True)
@@ -107,7 +102,7 @@ def _sum_blocks(feature_map: FeatureMap, batch: pa.RecordBatch) -> Iterator[Reco
     codes = Strings.read(batch.column("bag")).codes
     if (codes[1:] < codes[:-1]).any():
         batch = batch.take(np.argsort(codes, kind="stable"))
-    rows = _checked_rows(feature_map, batch)
+    rows = Rows.read_checked(batch, feature_map.encoder.features, feature_map.encoder.vector_lengths)
     for at, design in feature_map.blocks(rows.columns):
         codes, weights = rows.bags.codes[at], rows.weights[at]
         starts = np.flatnonzero(np.diff(codes, prepend=-1, append=-1))
@@ -119,16 +114,6 @@ def _sum_blocks(feature_map: FeatureMap, batch: pa.RecordBatch) -> Iterator[Reco
             summing @ design.dense,
             sparse.csr_array((len(starts) - 1, 0)) if design.sparse is None else summing @ design.sparse,
         )
-
-
-def _checked_rows(feature_map: FeatureMap, batch: pa.RecordBatch) -> Rows:
-    rows, faults = Rows.read(batch, feature_map.encoder.features, feature_map.encoder.vector_lengths)
-    problems = [f'Feature column "{fault.feature}" {_FAULTS[fault.problem]}' for fault in faults]
-    if not (np.isfinite(rows.weights) & (rows.weights >= 0)).all():
-        problems.append("The weight is null, negative or not finite")
-    if problems:
-        raise InputError(f"{problems[0]} in some rows. Correct them, or leave them out with --where.")
-    return rows
 
 
 def _merge(parts: Sequence[Records]) -> Records:

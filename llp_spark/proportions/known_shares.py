@@ -11,12 +11,17 @@ import pyarrow as pa
 from scipy.special import pdtr
 
 from llp_spark.errors import InputError, quote_some
+from llp_spark.features.batches import matrix_of
 from llp_spark.proportions.fitted import Predictor
 from llp_spark.proportions.shifts import BagRows, solve_shifts
 from llp_spark.proportions.totals import Totals
 from llp_spark.solver.objective import softmax
 
 BAG = "bag"  # the column with the hash of the bag, or the batch, whose shift a row takes
+_CHANGED = (
+    "The data changed while they were being scored: a bag or batch is new. Read a Delta table or files that stay as "
+    "they are, and write out any column that is random or depends on the time."
+)
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,15 @@ class ByGroup:
     def __call__(self, batch: pa.RecordBatch) -> np.ndarray:
         positions, found = self.positions(batch.column(BAG).to_numpy())
         if not found.all():
-            raise InputError(
-                "The data changed while they were being scored: a bag or batch is new. Read a Delta table or files "
-                "that stay as they are, and write out any column that is random or depends on the time."
-            )
+            raise InputError(_CHANGED)
         return self.values[positions]
+
+
+def carried(name: str, batch: pa.RecordBatch) -> np.ndarray:
+    """In place of a `ByGroup`, where each row has been joined with its bag's numbers."""
+    if batch.column(name).null_count:
+        raise InputError(_CHANGED)
+    return matrix_of(batch.column(name))
 
 
 @dataclass(frozen=True)
@@ -74,11 +83,12 @@ class Targets:
     def take(self, bags: np.ndarray) -> "Targets":
         return Targets(*(getattr(self, part.name)[bags] for part in fields(self)))
 
-    def doubt(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The share of each bag's population that is not among its `rows`, and the variance of its counts."""
+    def doubts(self, rows: np.ndarray) -> np.ndarray:
+        """Bags × 2: the share of the population that is not among its `rows`, and the variance of its counts."""
         held, ceiling = np.minimum(rows / self.population, 1), self.ceiling.max(axis=1)
         variance = np.square(held) * (np.square(self.noise_scale) + np.maximum(np.square(ceiling) - 1, 0) / 12)
-        return 1 - held, np.where(np.isnan(self.shares).any(axis=1) & (ceiling == 0), np.inf, variance)
+        unknown = np.isnan(self.shares).any(axis=1) & (ceiling == 0)
+        return np.column_stack([1 - held, np.where(unknown, np.inf, variance)])
 
     def filled(self, expected: np.ndarray) -> np.ndarray:
         """The shares, with those that are unknown as the model expects them, given what is known."""

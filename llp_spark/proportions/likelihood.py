@@ -33,6 +33,9 @@ class Prior:
     variance: float
     bag_effect: float = LEAST_BAG_EFFECT
 
+    def scaled(self, factor: float) -> "Prior":
+        return replace(self, variance=self.variance * factor)
+
 
 @dataclass(frozen=True)
 class Usual:
@@ -150,7 +153,7 @@ class Likelihood:
             for _ in range(_MOST_STEPS):
                 if costs()[at] > costs().min() + _HOPELESS or (factor > 1 and last.prior.variance > usual.most):
                     break
-                last = self.cross_fit(replace(first.prior, variance=last.prior.variance * factor), last.points, 0.05)
+                last = self.cross_fit(last.prior.scaled(factor), last.points, 0.05)
                 tried, at = [*tried, last], len(tried)
         logs = np.log([found.prior.variance for found in tried])
         variance = min(float(np.exp(softmax(-costs()) @ logs)), usual.most)

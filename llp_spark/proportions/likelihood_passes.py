@@ -37,13 +37,13 @@ class Reading:
 
 @dataclass(frozen=True)
 class Refined:
-    """last: the last exact reading, at or near the solution. bags: those that `cross_fit` covers."""
+    """last: the last exact reading, at or near the solution. local: the likelihood of `bags`, exact near there."""
 
     solution: Solution
     last: Reading
     cross_fit: CrossFit
     bags: np.ndarray
-    folds: np.ndarray
+    local: Likelihood
 
 
 class ExactLikelihood:
@@ -62,8 +62,7 @@ class ExactLikelihood:
         self._bags = np.arange(self._traced) if usable else sample.bags  # the bags lie in a random order
         self._folds = deal_folds(data.bags.groups[self._bags], len(problem.totals.classes))
         self._cells = max(float(self._counts.weight.sum()), 1)
-        # Far less than the error that the bags' own chance leaves, about half a nat per parameter.
-        self._tolerance = max(0.03 * min(self._cells, size), 1e-4 * self._cells)
+        self._tolerance = negligible_gain(self._cells, size)
         self._pass_limit = 16 if not usable else 6 if data.bags.rows.mean() >= LARGE_BAG else 8
 
     def solve(self, start: np.ndarray, rough: CrossFit, usual: Usual | None) -> Refined:
@@ -78,11 +77,14 @@ class ExactLikelihood:
             local = self._local(last)
         else:
             solution, last, local = self._step_twice_a_pass(first, local, prior)
-        return Refined(solution, last, local.cross_fit(prior, chosen.points), self._bags, self._folds)
+        return Refined(solution, last, local.cross_fit(prior, chosen.points), self._bags, local)
 
-    def shares(self, point: np.ndarray) -> np.ndarray:
-        """Every bag's mean probabilities, in one pass."""
-        return all_classes(self._read([point], jacobians=False)[0].mean)
+    def target_mean(self, reading: Reading) -> np.ndarray:
+        return np.average(all_classes(reading.mean), 0, self._problem.in_target * self._problem.totals.rows)
+
+    def measure_target(self, point: np.ndarray) -> np.ndarray:
+        """The mean probability over the target, in one pass."""
+        return self.target_mean(self._read([point], jacobians=False)[0])
 
     def _step_once_a_pass(self, first: Reading, prior: Prior) -> tuple[Solution, Reading]:
         def propose(point: np.ndarray, here: Reading) -> Step:
@@ -125,10 +127,8 @@ class ExactLikelihood:
         curvature = self._terms(latest, prior).curvature * np.square(latest.variance)
         weight = curvature.sum() / max(curvature[:, self._bags].sum(), 1e-300) / self._cells
         estimate = local.objective(prior.bag_effect, weight)
-        seen = estimate(latest.point).diagonal
-        diagonal = np.maximum(seen, least_diagonal / self._cells + 1e-300)
-        crowding = (1 - len(self._bags) / len(self._portions)) * step.size / local.counts.weight.sum()
-        damping = np.maximum(1 - seen / diagonal, min(crowding / 2, 0.3))
+        unseen = 1 - len(self._bags) / len(self._portions)
+        diagonal, damping = hedged(local, estimate(latest.point).diagonal, least_diagonal / self._cells, unseen)
         steps = max((self._pass_limit - self._problem.data.passes) // 2, 1)
         start, tolerance = evaluation(latest, gradient), self._tolerance / self._cells
         found = refine(exact, estimate, latest.point, start, penalty / self._cells, damping, tolerance, None, steps)
@@ -178,6 +178,18 @@ class ExactLikelihood:
         raw = (traced.to_array() * self._portions[: self._traced, None].astype(np.float32)).reshape(-1, len(matrix) + 1)
         rotated = np.column_stack([raw[:, :-1] @ matrix, raw[:, -1]])
         return rotated.reshape(self._traced, -1, self._problem.label_basis.shape[1], rotated.shape[1])
+
+
+def negligible_gain(cells: float, parameters: int) -> float:
+    """Far less than the error that the bags' own chance leaves, about half a nat per parameter."""
+    return max(0.03 * min(cells, parameters), 1e-4 * cells)
+
+
+def hedged(local: Likelihood, seen: np.ndarray, floor: np.ndarray, unseen: float) -> tuple[np.ndarray, np.ndarray]:
+    """The Hessian's diagonal, and the share of it that `local` cannot vouch for, lacking `unseen` of the bags."""
+    diagonal = np.maximum(seen, floor + 1e-300)
+    crowding = unseen * seen.size / local.counts.weight.sum()
+    return diagonal, np.maximum(1 - seen / diagonal, min(crowding / 2, 0.3))
 
 
 def _trace(basis: np.ndarray, point: np.ndarray, traced: int, of_variance: bool, block: Block) -> BagSums | None:

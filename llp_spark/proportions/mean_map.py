@@ -18,7 +18,7 @@ from llp_spark.solver.dataset import Block
 from llp_spark.solver.learner import Loss
 from llp_spark.solver.objective import Evaluation, softmax
 
-BagSums = tuple[np.ndarray, np.ndarray]
+MixingSums = tuple[np.ndarray, np.ndarray]
 
 _CACHED_CELLS = 2**16
 _MANY_OUTPUTS = 16  # from here on, points gain nothing from sharing a product
@@ -41,9 +41,13 @@ def _is_identity(basis: np.ndarray) -> bool:
 def prior_parameters(width: int, shares: np.ndarray, label_basis: np.ndarray) -> np.ndarray:
     """Parameters that give every row the probabilities `shares`."""
     parameters = np.zeros((width, label_basis.shape[1]))
-    logs = np.log(np.maximum(shares, 1e-9))
-    parameters[-1] = np.linalg.lstsq(label_basis - label_basis.mean(axis=0), logs - logs.mean())[0]
+    parameters[-1] = intercept_of(np.log(np.maximum(shares, 1e-9)), label_basis)
     return parameters
+
+
+def intercept_of(scores: np.ndarray, label_basis: np.ndarray) -> np.ndarray:
+    """The outputs that give these class scores, up to a constant."""
+    return np.linalg.lstsq(label_basis - label_basis.mean(axis=0), scores - scores.mean())[0]
 
 
 def entropy(shares: np.ndarray) -> float:
@@ -70,17 +74,17 @@ class MeanMap(Loss):
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"in_target": self.in_target.astype(bool)}  # an eighth of the size, for every task
 
-    def statistics(self, block: Block, weights: np.ndarray) -> BagSums:
+    def statistics(self, block: Block, weights: np.ndarray) -> MixingSums:
         """Step 1, sum the bags: PᵀWP and (PᵀWM)ᵀ."""
         shares = self.mixing.shares.take(block.bags, axis=0)
         weighted = shares * weights[:, None]
         return weighted.T @ shares, block.design.transposed_dot(weighted)
 
-    def linear_term(self, statistics: BagSums) -> np.ndarray:
+    def linear_term(self, statistics: MixingSums) -> np.ndarray:
         """Step 2, solve the mixing system: the mean operator."""
         class_means = self.mixing.class_means(*statistics)
         class_means[-1] = 1  # the constant's mean, even in a fold that lacks a bag
-        return (class_means * self.target_shares) @ self.label_basis
+        return (class_means * self.target_shares) @ (self.label_basis - self.label_basis.mean(axis=0))
 
     def sums(self, block: Block, weights: np.ndarray, points: Sequence[np.ndarray]) -> list[Evaluation]:
         """Step 3, the log-normaliser over the target: the only part of the objective that is not linear."""
@@ -118,6 +122,7 @@ class MeanMap(Loss):
     def row_losses(self, scores: np.ndarray, bags: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """A term for each row of class scores, whose weighted mean is the objective without its penalty."""
         in_target = self.in_target[bags] * weights.sum() / max(weights @ self.in_target[bags], 1e-300)
+        scores = scores - scores.mean(axis=1, keepdims=True)
         return in_target * softmax(scores)[1] - (self.stand_in_labels(bags) * scores).sum(axis=1)
 
     def deviation(self, block: Block, point: np.ndarray) -> float:
@@ -128,8 +133,9 @@ class MeanMap(Loss):
 def _normalise(scores: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's log-normaliser, and its first and second derivative by each output."""
     if _is_identity(basis):
-        means, normalisers = softmax(scores)
-        return normalisers, means, means * (1 - means)
+        means, normalisers = softmax(scores.astype(np.float32) if len(basis) >= _MANY_OUTPUTS else scores)
+        # Raising all scores alike changes no probability, so it must not change the objective of a part of the rows.
+        return normalisers - scores.mean(axis=1), means - 1 / len(basis), means * (1 - means)
     probabilities, normalisers = softmax(class_scores(scores, basis))
     means = (basis.T @ probabilities.T).T
     return normalisers, means, np.maximum((np.square(basis).T @ probabilities.T).T - np.square(means), 0)

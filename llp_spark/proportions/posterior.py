@@ -16,7 +16,7 @@ def given_shares(
     usable &= np.bincount(data.sample_bags, data.sample_weights, len(usable)) > 0
     rows = BagRows(scores, data.sample_weights, data.sample_bags, len(usable)).of_bags(usable)
     sizes = rows.sum(np.ones(len(rows.bags)))
-    counts, noise = shares[usable] * sizes[:, None], problem.noise[0][usable] * np.square(sizes)
+    counts, noise = shares[usable] * sizes[:, None], problem.totals.noise[0][usable] * np.square(sizes)
     shifts, steps = np.zeros(shares.shape), round(-2 * np.log10(tolerance))
     shifts[usable] = solve_shifts(rows, counts, noise, tolerance=tolerance, max_steps=steps)
     return softmax(np.add(scores, shifts[data.sample_bags], order="F"))[0]

@@ -72,7 +72,7 @@ class Problem:
     @cached_property
     def shares(self) -> np.ndarray:
         """P, with zeros for the bags that take no part in the mixing system."""
-        used = self._known if self.teaching is None else self._known & self.teaching
+        used = self.totals.known if self.teaching is None else self.totals.known & self.teaching
         return np.where(used[:, None], self.totals.shares, 0)
 
     @cached_property
@@ -87,19 +87,13 @@ class Problem:
 
     @cached_property
     def in_target(self) -> np.ndarray:
-        return (self._known if self.target is None else self._known & self.target).astype(float)
+        return (self.totals.known if self.target is None else self.totals.known & self.target).astype(float)
 
     @cached_property
     def target_shares(self) -> np.ndarray:
         """p. It is only a starting point if counts are suppressed."""
-        totals, weights = self.totals, self.in_target * self.totals.rows
-        shares = np.nan_to_num(totals.shares)
-        if self.suppressed and totals.suppressed is not None:
-            halfway = np.minimum(totals.suppressed_below / totals.population, 1)[:, None] / 2
-            shares, weights = np.where(totals.suppressed, halfway, shares), totals.rows
-            if totals.derived_class is not None:
-                shares[:, totals.derived_class] += np.maximum(1 - shares.sum(axis=1), 0)
-        counts = np.maximum(weights @ shares, 1e-9 * weights.sum())
+        counts = self.totals.rough_counts(self.in_target)
+        counts = np.maximum(counts, 1e-9 * counts.sum())
         return counts / counts.sum()
 
     @cached_property
@@ -107,16 +101,9 @@ class Problem:
         return plain_labels(len(self.totals.classes)) if self.related is None else self.related.label_basis
 
     @cached_property
-    def noise(self) -> tuple[np.ndarray, np.ndarray]:
-        """The covariance of the noise in a bag's shares: a factor per bag, times one classes × classes matrix."""
-        classes, derived = len(self.totals.classes), self.totals.derived_class
-        spreading = np.eye(classes) - (1 / classes if derived is None else np.eye(classes)[:, [derived]])
-        return np.square(self.totals.noise_scale / np.maximum(self.totals.population, 1)), spreading @ spreading.T
-
-    @cached_property
     def mean_map(self) -> MeanMap:
         weights = self.totals.rows * self.shares.any(axis=1)
-        factors, pattern = self.noise
+        factors, pattern = self.totals.noise
         adjustment = -(weights @ factors) / max(weights.sum(), 1e-300) * pattern
         gram = (self.shares * weights[:, None]).T @ self.shares
         if self.related is not None and np.linalg.matrix_rank(gram, rtol=1e-10) < self.present.sum():
@@ -130,7 +117,7 @@ class Problem:
         shares, sizes = self.shares[used], np.maximum(self.totals.population[used], 1)
         overall = np.average(shares, 0, sizes)
         most = max(overall @ (1 - overall), 1e-300)
-        squares = np.square(shares - overall).sum(axis=1) - self.noise[0][used] * self.noise[1].trace()
+        squares = np.square(shares - overall).sum(axis=1) - self.totals.noise[0][used] * self.totals.noise[1].trace()
         excess = sizes @ squares / most - (len(sizes) - 1)
         return float(np.clip(excess / max((sizes - 1).sum(), 1), 0, 1))
 
@@ -163,10 +150,6 @@ class Problem:
             data.seed,
         )
         return Features(feature_map, data.sample(feature_map), bandwidth if self.has_bandwidth else None)
-
-    @property
-    def _known(self) -> np.ndarray:
-        return ~np.isnan(self.totals.shares).any(axis=1) & (self.totals.rows > 0)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from llp_spark.proportions.assumption import AssumptionTest
 from llp_spark.proportions.fitted import Reference, Sharpening, Unmixing, probe_directions
-from llp_spark.proportions.held_out import HeldOut, HeldOutBags
+from llp_spark.proportions.held_out import HeldOutBags
 from llp_spark.proportions.mean_map import class_scores
 from llp_spark.proportions.posterior import given_shares
 from llp_spark.proportions.prevalence import summaries
@@ -21,8 +21,8 @@ _MOST_CONFOUNDING = 0.5
 _SHARED_ERROR = 0.2  # the part of a row's sampling variance that its subgroup has in common
 
 
-def build_reference(problem: Problem, learned: Learned, held_out: HeldOut, assumption: AssumptionTest) -> Reference:
-    sample, precise = learned.features.sample, _shares_are_precise(problem)
+def build_reference(problem: Problem, learned: Learned, assumption: AssumptionTest) -> Reference:
+    sample, held_out, precise = learned.features.sample, learned.held_out, _shares_are_precise(problem)
     outputs = sample.design.dot(np.hstack([learned.parameters, probe_directions(learned.features.map)]))
     outputs, projections = np.hsplit(outputs, [learned.parameters.shape[1]])
     own_scores = class_scores(outputs, problem.label_basis)
@@ -83,7 +83,7 @@ def _sharpening(problem: Problem, scores: np.ndarray, weights: np.ndarray, separ
 
 def _shares_are_precise(problem: Problem) -> bool:
     """Whether the bags' shares are all known, with too little noise to blur how they differ."""
-    factors, pattern = problem.noise
+    factors, pattern = problem.totals.noise
     if problem.suppressed or not factors.any():
         return not problem.suppressed
     weights = problem.totals.rows * problem.shares.any(axis=1)
@@ -106,7 +106,7 @@ def _confounding(problem: Problem, held_out: HeldOutBags | None, probabilities: 
     rows = BagRows(probabilities, data.sample_weights, data.sample_bags, len(data.bags))
     doubt, weights = rows.sum(1 - np.square(probabilities).sum(axis=1)), rows.sum(np.ones(len(rows.bags)))
     doubt = np.where(weights > 0, doubt / np.maximum(weights, 1e-300), doubt.sum() / weights.sum())
-    factors, pattern = problem.noise
+    factors, pattern = problem.totals.noise
     luck, sizes = (doubt / data.bags.rows + factors * pattern.trace())[bags], data.bags.rows[bags]
     unexplained = max(sizes @ (np.square(problem.shares[bags] - predicted).sum(axis=1) - luck), 0)
     explained = sizes @ np.square(predicted - sizes @ predicted / sizes.sum()).sum(axis=1)

@@ -18,7 +18,7 @@ from llp_spark.proportions.by_mean_map import BROKEN
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.fitted import Fitted
 from llp_spark.proportions.kernel_sums import Records
-from llp_spark.proportions.mean_map import BagSums, MeanMap, class_scores, within_bags
+from llp_spark.proportions.mean_map import MeanMap, MixingSums, class_scores, within_bags
 from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Features, Problem
 from llp_spark.solver.dataset import Block, Dataset
 from llp_spark.solver.objective import softmax
@@ -76,7 +76,7 @@ class StoredMeanMap(MeanMap):
     exact: np.ndarray
     thinning: np.ndarray
 
-    def statistics(self, block: Block, weights: np.ndarray) -> BagSums:
+    def statistics(self, block: Block, weights: np.ndarray) -> MixingSums:
         if block is not self.sample:  # a refit without some bags must not see their sums
             return super().statistics(block, weights)
 
@@ -100,6 +100,7 @@ class StoredMeanMap(MeanMap):
     def deviation(self, block: Block, point: np.ndarray) -> float:
         """Only the sample gives the log-normaliser, so what is left of its noise does not fall with more rows."""
         scores = class_scores(block.design.dot(point), self.label_basis)
+        scores -= scores.mean(axis=1, keepdims=True)
         weights = block.weights * self.in_target[block.bags]
         left = within_bags(softmax(scores)[1] - (scores * self.expected[block.bags]).sum(axis=1), block.bags, weights)
         unseen = 1 / np.maximum(self.thinning[block.bags], 1e-300) - 1

@@ -1,10 +1,12 @@
 """What is known about each bag, in the one form that the learners read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+TOTALS = "totals"  # the column in which a row carries its bag's packed totals
 KEY_JOINER = "\x1f"  # stands between the parts of a key of several columns
 
 
@@ -41,3 +43,42 @@ class Totals:
     derived_class: int | None = None
     unused_bags: int = 0
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """The bags that have some weight, and all their shares."""
+        return ~np.isnan(self.shares).any(axis=1) & (self.rows > 0)
+
+    @cached_property
+    def noise(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance of the noise in a bag's shares: a factor per bag, times one classes × classes matrix."""
+        classes, derived = len(self.classes), self.derived_class
+        spreading = np.eye(classes) - (1 / classes if derived is None else np.eye(classes)[:, [derived]])
+        return np.square(self.noise_scale / np.maximum(self.population, 1)), spreading @ spreading.T
+
+    def rough_counts(self, counted: np.ndarray) -> np.ndarray:
+        """Each class's rows in the `counted` bags. If counts are suppressed: in all bags, with those put halfway."""
+        shares = np.nan_to_num(self.shares)
+        if self.suppressed is None or not self.suppressed.any():
+            return (counted * self.rows) @ shares
+        shares = np.where(self.suppressed, np.minimum(self.suppressed_below / self.population, 1)[:, None] / 2, shares)
+        if self.derived_class is not None:
+            shares[:, self.derived_class] += np.maximum(1 - shares.sum(axis=1), 0)
+        return self.rows @ shares
+
+    def packed(self) -> np.ndarray:
+        """A row of numbers for each bag, which can travel with its rows."""
+        marks = [] if self.suppressed is None else [self.suppressed]
+        return np.column_stack([self.rows, self.population, self.shares, *marks])
+
+    def unpacked(self, numbers: np.ndarray) -> "Totals":
+        """The totals of other bags of the same table, without their keys."""
+        rows, population, shares, marks = np.hsplit(numbers, [1, 2, 2 + len(self.classes)])
+        return replace(
+            self,
+            keys=pa.nulls(len(numbers)),
+            rows=rows[:, 0],
+            population=population[:, 0],
+            shares=shares,
+            suppressed=marks > 0 if self.suppressed_below else None,
+        )

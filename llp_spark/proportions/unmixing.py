@@ -108,7 +108,7 @@ def _system(problem: Problem, view: SampleView, separate: bool) -> _System:
     draws = problem.data.draws
     held = np.bincount(bags, draws, len(totals.rows))
     unseen = np.clip(1 - held / np.maximum(data.bags.rows, 1) * totals.rows / np.maximum(totals.population, 1e-9), 0, 1)
-    factors, pattern = problem.noise
+    factors, pattern = problem.totals.noise
     if separate:
         # A bag that the sample holds more densely than others tells more, so each row counts once.
         shares, weights, strata = problem.shares[bags][:, view.classes], data.sample_weights, bags

@@ -16,7 +16,7 @@ from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.hashing import hash_strings, mix
 from llp_spark.features.rows import Fingerprint, Rows
 from llp_spark.features.survey import Problems, Survey, survey_batch
-from llp_spark.solver.reducing import Joined, Reduce, Result, add_up
+from llp_spark.solver.reducing import Recut, Reduce, Result, add_up, larger_batches
 
 FOLDS = 5
 SAMPLE_ROWS = 40_000
@@ -88,7 +88,7 @@ class Dataset:
         self.sample_weights = self._weigh_sample()
 
     def _survey(self, sample_rows: int, role: str, pack: Callable | None) -> Survey:
-        self._announce("checking the rows and taking a sample")
+        self.announce("checking the rows and taking a sample")
         found = self._reduce(partial(survey_batch, features=self.features, budget=sample_rows, seed=self.seed), pack)
         if found is None:
             raise InputError("The data have no rows. Check the source, and --where if you gave it.")
@@ -96,7 +96,7 @@ class Dataset:
             raise found.error(role)
         return found
 
-    def _announce(self, purpose: str) -> None:
+    def announce(self, purpose: str) -> None:
         self.passes += 1
         log.info("Pass %d: %s", self.passes, purpose)
 
@@ -148,19 +148,22 @@ class Dataset:
 
         outputs: how many scores `step` computes for a row. If they are few, blocks can be larger.
         """
-        self._announce(purpose)
+        self.announce(purpose)
         reader: Callable = partial(_read_blocks, feature_map, self.bags.hashes, self.seed if folds else None, step)
         has_strings = bool(feature_map.encoder.strings)  # reading text takes many times its size
         if outputs is not None and outputs <= _FEW_OUTPUTS and feature_map.width > _WIDE and not has_strings:
-            reader = Joined(reader)
+            reader = Recut(reader, larger_batches)
         fingerprint, total = self._reduce(reader) or (None, None)
         if fingerprint is None or total is None or not self.survey.fingerprint.matches(fingerprint):
-            raise InputError(
-                f"The data changed while they were being fitted: pass {self.passes} read other rows than the first. "
-                "Fit from a Delta table or from files that stay as they are, and write out any column that is "
-                "random or depends on the time before you fit."
-            )
+            raise self.changed()
         return total
+
+    def changed(self) -> InputError:
+        return InputError(
+            f"The data changed while they were being fitted: pass {self.passes} read other rows than the first. "
+            "Fit from a Delta table or from files that stay as they are, and write out any column that is "
+            "random or depends on the time before you fit."
+        )
 
 
 def _thin(found: Survey | Problems, partition: int) -> Survey | Problems:

@@ -119,8 +119,8 @@ def fit_loss(
     anchor = choice.parameters
     run = partial(data.run, feature_map, outputs=anchor.shape[1])
     parts = run(partial(_sum_parts, loss, anchor), "summing the features", folds=True)
-    damping, rough = _damping(sample, data, anchor), _split(loss, sample, 0)
-    exact_parts = [_finish(loss, anchor, evaluation, statistics) for evaluation, statistics in parts]
+    damping, rough = sample_damping(sample, anchor), _split(loss, sample, 0)
+    exact_parts = [mean_objective(loss, anchor, evaluation, statistics) for evaluation, statistics in parts]
     split = _Split(
         corrected(rough.training, anchor, exact_parts[0], damping),
         corrected(rough.held_out, anchor, exact_parts[1], np.minimum(FOLDS * damping, 1)),
@@ -133,10 +133,10 @@ def fit_loss(
 
     def exact(points: Sequence[np.ndarray]) -> list[Evaluation]:
         found = run(partial(_sum_points, loss, points), "refining the fit")
-        return [_finish(loss, point, sums, statistics) for point, sums in zip(points, found, strict=True)]
+        return [mean_objective(loss, point, sums, statistics) for point, sums in zip(points, found, strict=True)]
 
     whole_sample = _objective(loss, sample, sample.weights, None)
-    at_anchor = _finish(loss, anchor, evaluation, statistics)
+    at_anchor = mean_objective(loss, anchor, evaluation, statistics)
     penalty = choice.penalty * penalised
     solution = refine(exact, whole_sample, anchor, at_anchor, penalty, damping, tolerance, choice.parameters)
     return Fit(solution, choice)
@@ -201,7 +201,7 @@ def _objective(loss: Loss, sample: Block, weights: np.ndarray, statistics: Any) 
     return lambda point: loss.sums(sample, weights, [point])[0].mean().tilted(point, slope)
 
 
-def _finish(loss: Loss, point: np.ndarray, sums: Evaluation, statistics: Any) -> Evaluation:
+def mean_objective(loss: Loss, point: np.ndarray, sums: Evaluation, statistics: Any) -> Evaluation:
     term = loss.linear_term(statistics)
     return sums.mean().tilted(point, None if term is None else -term)
 
@@ -218,7 +218,7 @@ def _sum_points(loss: Loss, points: Sequence[np.ndarray], block: Block) -> list[
     return loss.sums(block, block.weights, points)
 
 
-def _damping(sample: Block, data: Dataset, start: np.ndarray) -> np.ndarray:
+def sample_damping(sample: Block, start: np.ndarray) -> np.ndarray:
     """The share of each parameter's curvature that the sample cannot vouch for."""
     design = sample.design
     dense = np.full(design.dense_width, min(design.dense_width * start.shape[1] / len(design), 1))

@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 
-from llp_spark.features.columns import slices
+from llp_spark.features.batches import slices
 
 Result = TypeVar("Result")
 
@@ -28,10 +28,11 @@ class Reduce(Protocol):
 
 
 @dataclass(frozen=True)
-class Joined(Generic[Result]):
-    """A step whose result is so large that it pays to give it several batches at once."""
+class Recut(Generic[Result]):
+    """A step that needs its batches cut in its own way."""
 
     step: Callable[[pa.RecordBatch], Result]
+    cut: Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
     def __call__(self, batch: pa.RecordBatch) -> Result:
         return self.step(batch)
@@ -56,10 +57,11 @@ def add_up(results: Iterable[Any]) -> Any:
 
 def reduce_batches(batches: Iterable[pa.RecordBatch], step: Callable[[pa.RecordBatch], Result]) -> Result | None:
     pieces = (piece for batch in batches for piece in slices(batch))
-    return add_up(map(step, _join(pieces) if isinstance(step, Joined) else pieces))
+    return add_up(map(step, step.cut(pieces) if isinstance(step, Recut) else pieces))
 
 
-def _join(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def larger_batches(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """For a step whose result is so large that it pays to give it several batches at once."""
     waiting: list[pa.RecordBatch] = []
     for piece in pieces:
         waiting.append(piece)

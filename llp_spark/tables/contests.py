@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError, quote_some
+from llp_spark.proportions.totals import show_key
 from llp_spark.tables import headings
 from llp_spark.tables.cells import first_rows, group_codes
-from llp_spark.tables.keys import show_key
 from llp_spark.tables.layout import option
 from llp_spark.tables.names import quoted
 from llp_spark.tables.roles import Roles

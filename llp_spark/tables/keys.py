@@ -15,18 +15,17 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.errors import InputError
-from llp_spark.proportions.totals import KEY_JOINER, show_key
+from llp_spark.proportions.totals import KEY_JOINER
 from llp_spark.tables.cells import as_text, encode, first_rows, matches
 from llp_spark.tables.dates import parse_moments
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, SparkSession
 
-__all__ = ["bag_key", "join_parts", "key_part", "locate", "session_zone", "show_key"]
 
 _ESCAPES = (("\x1b", "\x1b0"), (KEY_JOINER, "\x1b1"))  # so that no part holds the joiner
 _FLOATS = (T.FloatType, T.DoubleType)
-_MOMENTS = (T.DateType, T.TimestampType, T.TimestampNTZType)
+MOMENTS = (T.DateType, T.TimestampType, T.TimestampNTZType)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?"
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), "true") | dict.fromkeys(("false", "f", "no", "n", "0"), "false")
 
@@ -38,7 +37,7 @@ def bag_key(columns: Sequence[Column], types: Sequence[T.DataType]) -> Column:
         return parts[0]
     joined = []
     for part, kind in zip(parts, types, strict=True):
-        for plain, escaped in _ESCAPES if _is_text(kind) else ():
+        for plain, escaped in _ESCAPES if is_text(kind) else ():
             part = F.replace(part, F.lit(plain), F.lit(escaped))
         joined += [part, F.lit(KEY_JOINER)]
     return F.concat(*joined[:-1])
@@ -63,7 +62,7 @@ def _part(column: Column, kind: T.DataType) -> Column:
 
 def session_zone(spark: SparkSession | None, types: Sequence[T.DataType]) -> tzinfo:
     """The time zone in which Spark spells timestamps. The session is asked only if a key depends on it."""
-    if spark is None or not any(isinstance(kind, _MOMENTS) for kind in types):
+    if spark is None or not any(isinstance(kind, MOMENTS) for kind in types):
         return UTC
     name = str(spark.conf.get("spark.sql.session.timeZone"))
     zone = UTC if name == "Z" else tz.gettz(f"UTC{name}" if name[0] in "+-" else name)
@@ -78,11 +77,11 @@ def key_part(cells: pa.Array, field: T.StructField, zone: tzinfo, place: Callabl
     if pa.types.is_floating(cells.type) and not isinstance(kind, _FLOATS):
         _check_digits_survived(cells, place)
     text = as_text(cells)
-    if _is_text(kind) or (pa.types.is_integer(cells.type) and isinstance(kind, T.NumericType)):
+    if is_text(kind) or (pa.types.is_integer(cells.type) and isinstance(kind, T.NumericType)):
         return text
     written, codes = encode(text)
     first = first_rows(codes)
-    if isinstance(kind, _MOMENTS):
+    if isinstance(kind, MOMENTS):
         spelt = _spell_moments(written.to_pylist(), field, zone, lambda at: place(first[at]))
     elif isinstance(kind, T.NumericType):
         spelt = _spell_numbers(written)
@@ -90,7 +89,7 @@ def key_part(cells: pa.Array, field: T.StructField, zone: tzinfo, place: Callabl
         spelt = pa.array([_TRUTHS.get(cell.lower(), cell) for cell in written.to_pylist()], pa.string())
     else:
         spelt = pc.utf8_upper(written) if isinstance(kind, T.BinaryType) else written
-    if not isinstance(kind, _MOMENTS) and not spelt.equals(written):
+    if not isinstance(kind, MOMENTS) and not spelt.equals(written):
         merged = encode(spelt)[1]
         earlier = first_rows(merged)[merged]
         for at in np.flatnonzero(earlier != np.arange(len(merged)))[:1]:
@@ -140,7 +139,7 @@ def _split(keys: pa.Array, width: int) -> list[pa.Array]:
 
 
 def _common_spelling(ours: pa.Array, theirs: pa.Array, kind: T.DataType) -> tuple[pa.Array, pa.Array]:
-    if not _is_text(kind) and not isinstance(kind, _FLOATS):
+    if not is_text(kind) and not isinstance(kind, _FLOATS):
         return ours, theirs
     sides, codes = zip(*(encode(side) for side in (ours, theirs)), strict=True)
     plain = [pc.utf8_normalize(pc.utf8_trim_whitespace(side), "NFC") for side in sides]
@@ -163,7 +162,7 @@ def _spell_if_dates(sides: Sequence[pa.Array]) -> list[pa.Array] | None:
     return None if any(None in side for side in moments) else [pa.array(map(str, side)) for side in moments]
 
 
-def _is_text(kind: T.DataType) -> bool:
+def is_text(kind: T.DataType) -> bool:
     return isinstance(kind, T.StringType | T.CharType | T.VarcharType)
 
 

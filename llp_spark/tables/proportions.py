@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +12,13 @@ import pyarrow as pa
 from pyspark.sql.types import DataType, StructField
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.proportions.totals import Totals
+from llp_spark.proportions.totals import Totals, show_key
 from llp_spark.tables.dicts import as_table
-from llp_spark.tables.keys import locate, session_zone, show_key
+from llp_spark.tables.keys import locate, session_zone
 from llp_spark.tables.layout import COUNTS, ProportionsLayout, option
-from llp_spark.tables.roles import assign_roles
+from llp_spark.tables.roles import Roles, assign_roles
 from llp_spark.tables.shares import check_empty_cells, check_sums, compute_shares, has_rest_class
-from llp_spark.tables.sheet import read_sheet
+from llp_spark.tables.sheet import MAX_ROWS, Sheet, read_sheet
 from llp_spark.tables.strays import exposed_by_rows
 from llp_spark.tables.tabulation import NAME_THE_CLASSES, Tabulation, sort_classes, tabulate
 from llp_spark.tables.units import infer_units, settle_with_rows
@@ -25,31 +26,52 @@ from llp_spark.tables.units import infer_units, settle_with_rows
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-__all__ = ["ProportionsLayout", "ReportedProportions", "read_proportions"]
-
 
 def read_proportions(
     spark: SparkSession | None,
     source: Any,
     bag_fields: Sequence[StructField],
     layout: ProportionsLayout = ProportionsLayout(),  # noqa: B008 (frozen)
+    most_collected: int = MAX_ROWS,
 ) -> ReportedProportions:
     """Read a path, a table name, a Spark or pandas DataFrame, or a dict; refuse all that is wrong in it alone.
 
     `bag_fields` are the data's bag columns: their names find the table's key, and their types say how to spell it.
     """
+    bag_names = key_names(bag_fields, layout)
+    source, layout = as_table(source, bag_names, layout)
+    named = [*bag_names, layout.label_col, layout.count_col, layout.total_col, *(layout.class_cols or ())]
+    expected = [name for name in named if name]
+    sheet = read_sheet(
+        spark, source, expected, where=layout.where, encoding=layout.encoding, most_collected=most_collected
+    )
+    zone = session_zone(spark, [field.dataType for field in bag_fields])
+    return interpret(sheet, assign_roles(sheet, bag_names, layout), bag_fields, zone, layout)
+
+
+def key_names(bag_fields: Sequence[StructField], layout: ProportionsLayout) -> list[str]:
     bag_names = list(layout.bag_cols or (field.name for field in bag_fields))
     if len(bag_names) != len(bag_fields):
         raise InputError(
             f"The data's bag key has {len(bag_fields)} columns, but {option('proportions-bag-col')} names "
             f"{len(bag_names)}. Name one for each, in the same order."
         )
-    source, layout = as_table(source, bag_names, layout)
-    named = [*bag_names, layout.label_col, layout.count_col, layout.total_col, *(layout.class_cols or ())]
-    sheet = read_sheet(spark, source, [name for name in named if name], where=layout.where, encoding=layout.encoding)
-    roles = assign_roles(sheet, bag_names, layout)
-    types = tuple(field.dataType for field in bag_fields)
-    table = tabulate(sheet, roles, bag_fields, session_zone(spark, types), layout)
+    return bag_names
+
+
+def interpret(
+    sheet: Sheet,
+    roles: Roles,
+    bag_fields: Sequence[StructField],
+    zone: tzinfo,
+    layout: ProportionsLayout,
+    labels: Sequence[str] = (),
+) -> ReportedProportions:
+    """`labels`: those of the whole long table, if the sheet is a part of it."""
+    table, types = (
+        tabulate(sheet, roles, bag_fields, zone, layout, labels),
+        tuple(field.dataType for field in bag_fields),
+    )
     columns = _class_of_each_column(table, layout)
     units = infer_units(table, layout)
     if table.doubt and units not in (COUNTS, None):
@@ -57,7 +79,7 @@ def read_proportions(
     if units:
         check_sums(table, units, layout)
     notes = (*_notes_on_columns(table, layout), *_notes_on_total_rows(table, units, layout))
-    return ReportedProportions(sort_classes(columns), table, columns, units, types, layout, notes)
+    return ReportedProportions(sort_classes(columns), table, columns, units, types, layout, notes, len(table.keys))
 
 
 @dataclass(frozen=True)
@@ -67,17 +89,18 @@ class ReportedProportions:
     classes: tuple[str, ...]
     _table: Tabulation
     _columns: tuple[str, ...]
-    _units: str | None
+    units: str | None
     _types: tuple[DataType, ...]
     _layout: ProportionsLayout
     _notes: tuple[str, ...]
+    listed_bags: int
 
     def match(self, keys: pa.Array, rows: np.ndarray) -> Totals:
         """The totals of the data's bags, given their distinct `bag_key`s and their rows, in the order of `keys`."""
         table, layout = self._table, self._layout
         keys = keys.combine_chunks() if isinstance(keys, pa.ChunkedArray) else keys
         bags, respelt = self._find(keys.cast(pa.string()), rows)
-        units = self._units
+        units = self.units
         if units is None:
             units = settle_with_rows(table, bags, rows)
             check_sums(table, units, layout)
@@ -91,8 +114,7 @@ class ReportedProportions:
         for at, name in enumerate(self._columns):  # the remainder may join a class that is also reported
             shares[:, position[name]] += found.values[:, at]
             suppressed[:, position[name]] |= found.suppressed[:, at]
-        derived = position[self._columns[-1]] if has_rest_class(table, layout) else None
-        if derived is not None:
+        if (derived := self._derived_class) is not None:
             suppressed[:, derived] = False
         blank = np.asarray((np.isnan(shares) & ~suppressed).all(axis=1))
         if blank.all():
@@ -114,9 +136,20 @@ class ReportedProportions:
             suppressed_below=layout.suppressed_below,
             noise_scale=layout.noise_scale,
             derived_class=derived,
-            unused_bags=len(table.keys) - int((bags >= 0).sum()),
+            unused_bags=self.listed_bags - int((bags >= 0).sum()),
             notes=tuple(notes),
         )
+
+    @property
+    def form(self) -> Totals:
+        """The totals of no bags, which can unpack those of any."""
+        none, layout = np.zeros(0), self._layout
+        imperfections = layout.suppressed_below, layout.noise_scale
+        return Totals(self.classes, pa.nulls(0), none, none, none, None, *imperfections, self._derived_class)
+
+    @property
+    def _derived_class(self) -> int | None:
+        return self.classes.index(self._columns[-1]) if has_rest_class(self._table, self._layout) else None
 
     def _find(self, keys: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, int]:
         table = self._table

@@ -20,8 +20,17 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 MAX_ROWS = 20_000_000
+_TOP_ROWS = 100_000
 _WORKBOOK = re.compile(r"(.*\.(?:xlsx|xlsm|xlsb|xls|ods))(?:#(.+))?", re.IGNORECASE)
 _TEXT_FILE = re.compile(r"(?=.*/).*\.(csv|tsv|tab|psv|txt|dat)(\.gz)?|.*\.(csv|tsv|txt|gz)", re.IGNORECASE)
+
+
+class LargeTableError(InputError):
+    """A Spark table has more rows than were to be collected. `top` holds some of them."""
+
+    def __init__(self, frame: DataFrame, top: Sheet) -> None:
+        super().__init__(_too_high(top.source))
+        self.frame, self.top = frame, top
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,7 @@ def read_sheet(
     *,
     where: str | None = None,
     encoding: str = "utf-8",
+    most_collected: int = MAX_ROWS,
 ) -> Sheet:
     """Read a path, a table name, a Spark or pandas DataFrame, or an Arrow table.
 
@@ -100,13 +110,13 @@ def read_sheet(
             if spark is None:
                 raise InputError(f"Cannot find the file {location}. Check the path.")
             frame = read_source(spark, location, encoding=encoding, text_cols=expected, number_cols=()).frame
-            return _collect(frame, location, where)
+            return collect_sheet(frame, location, where, most_collected)
     elif hasattr(source, "sparkSession") and hasattr(source, "toArrow"):
-        return _collect(source, "the DataFrame", where)
+        return collect_sheet(source, "the DataFrame", where, most_collected)
     elif isinstance(source, Sheet):
         sheet = source
     elif isinstance(source, pa.Table):
-        sheet = _from_arrow(source, "the table")
+        sheet = sheet_of_arrow(source, "the table")
     elif hasattr(source, "iloc"):
         sheet = _from_pandas(source)
     else:
@@ -159,18 +169,21 @@ def _read_parquet(location: str) -> Sheet:
     try:
         with pyarrow.parquet.ParquetFile(os.path.expanduser(location)) as file:
             _check_height(file.metadata.num_rows, location)
-            return _from_arrow(file.read(), location)
+            return sheet_of_arrow(file.read(), location)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {location} as Parquet: {error}") from None
 
 
-def _collect(frame: DataFrame, source: str, where: str | None) -> Sheet:
+def collect_sheet(frame: DataFrame, source: str, where: str | None = None, most: int = MAX_ROWS) -> Sheet:
     with spark_errors(f'Cannot read {source} with the filter "{where}"' if where else f"Cannot read {source}"):
-        table = (frame.where(where) if where else frame).limit(MAX_ROWS + 1).toArrow()
-    return _not_empty(_from_arrow(table, source), where)
+        frame = frame.where(where) if where else frame
+        table = frame.limit(most + 1).toArrow()
+    if len(table) > most:
+        raise LargeTableError(frame, sheet_of_arrow(table[:_TOP_ROWS], source))
+    return _not_empty(sheet_of_arrow(table, source), where)
 
 
-def _from_arrow(table: pa.Table, source: str) -> Sheet:
+def sheet_of_arrow(table: pa.Table, source: str) -> Sheet:
     return make_sheet(source, [name.strip() for name in table.column_names], [tidy(cells) for cells in table.columns])
 
 
@@ -224,4 +237,8 @@ def _not_empty(sheet: Sheet, where: str | None) -> Sheet:
 
 def _check_height(height: int, source: str) -> None:
     if height > MAX_ROWS:
-        raise InputError(f"{source} is over the limit of {MAX_ROWS:,} rows for a table that is read whole. Filter it.")
+        raise InputError(_too_high(source))
+
+
+def _too_high(source: str) -> str:
+    return f"{source} is over the limit of {MAX_ROWS:,} rows for a table that is read whole. Filter it."

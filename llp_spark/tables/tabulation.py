@@ -10,10 +10,11 @@ import pyarrow as pa
 from pyspark.sql.types import StructField
 
 from llp_spark.errors import InputError, quote_some
+from llp_spark.proportions.totals import show_key
 from llp_spark.tables import headings
 from llp_spark.tables.cells import encode, first_rows, group_codes, is_empty, matches
 from llp_spark.tables.contests import check_no_repeats, check_one_contest, filters_by, in_sql
-from llp_spark.tables.keys import join_parts, key_part, show_key
+from llp_spark.tables.keys import join_parts, key_part
 from llp_spark.tables.layout import COUNTS, PERCENTAGES, ProportionsLayout, option
 from llp_spark.tables.numbers import Numbers, describe_cell, read_numbers
 from llp_spark.tables.remarks import ends_in_sums, percent_rows, total_rows, without_remarks
@@ -80,7 +81,12 @@ def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def tabulate(
-    sheet: Sheet, roles: Roles, fields: Sequence[StructField], zone: tzinfo, layout: ProportionsLayout
+    sheet: Sheet,
+    roles: Roles,
+    fields: Sequence[StructField],
+    zone: tzinfo,
+    layout: ProportionsLayout,
+    more_labels: Sequence[str] = (),
 ) -> Tabulation:
     sheet = without_remarks(sheet, roles)
     summary = total_rows(sheet, roles)
@@ -107,7 +113,7 @@ def tabulate(
         named = layout.class_cols or layout.count_col
         doubt = None if named else doubt_columns(names, values, [column.percent for column in reported])
     else:
-        names, values, total = _pivot(sheet, roles, keys, bags, values[:, 0], total, layout)
+        names, values, total = _pivot(sheet, roles, keys, bags, values[:, 0], total, layout, more_labels)
         grand_totals = _pivot_summary(summary_sheet.text(roles.label), grand_totals[:, 0], names)
         doubt = None if filters_by(layout.where, sheet.names[roles.label], "IN") else doubt_labels(names, values)
     signed = any(column.percent for column in reported)
@@ -171,10 +177,12 @@ def _pivot(
     values: np.ndarray,
     row_totals: np.ndarray,
     layout: ProportionsLayout,
+    more_labels: Sequence[str],
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The class names, the bags × classes values and the bags' totals of a long table."""
     assert roles.label is not None
-    distinct, labels = encode(sheet.text(roles.label))
+    distinct, labels = encode(pa.concat_arrays([sheet.text(roles.label), pa.array(more_labels, pa.string())]))
+    labels = labels[: len(sheet)]
     is_total = matches(distinct, headings.TOTAL_CLASS)
     part = ~is_total[labels]
     if not part.any():

@@ -9,7 +9,7 @@ import pytest
 from scipy.optimize import minimize
 
 from benchmarks import ecological, local_fit, local_shares
-from llp_spark.engine.grouping import whole_groups
+from llp_spark.features.batches import whole_groups
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.prevalence import estimate_shares
 

@@ -12,7 +12,7 @@ from llp_spark.features.design import Basis, Design
 from llp_spark.proportions.mean_map import MeanMap, plain_labels
 from llp_spark.proportions.mixing import Mixing
 from llp_spark.solver.dataset import Block
-from llp_spark.solver.reducing import Joined, reduce_batches
+from llp_spark.solver.reducing import Recut, larger_batches, reduce_batches
 
 
 def test_packed_numbers_read_like_separate_columns():
@@ -28,7 +28,7 @@ def test_packed_numbers_read_like_separate_columns():
 
 def test_joined_batches_are_fewer_and_hold_each_row_once():
     batches = pa.table({"id": np.arange(130_000)}).to_batches(10_000)
-    step = Joined(lambda batch: np.array([1, len(batch), batch["id"].to_numpy().sum()]))
+    step = Recut(lambda batch: np.array([1, len(batch), batch["id"].to_numpy().sum()]), larger_batches)
     assert reduce_batches(batches, step).tolist() == [3, 130_000, 130_000 * 129_999 // 2]
 
 
@@ -50,9 +50,10 @@ def test_a_pickled_mean_map_gives_the_textbook_sums(classes):
     features = np.c_[raw @ basis.matrix, wide.toarray(), np.ones(rows)]
     weights = block.weights * in_target[block.bags]
     for point, found in zip(points, loss.sums(block, block.weights, points), strict=True):
-        scores = features @ point @ labels.T
+        centred = labels - labels.mean(axis=0)
+        scores = features @ point @ centred.T
         assert found.value == pytest.approx(weights @ special.logsumexp(scores, axis=1), rel=1e-6)
-        gradient = (features.T * weights) @ special.softmax(scores, axis=1) @ labels
+        gradient = (features.T * weights) @ special.softmax(scores, axis=1) @ centred
         np.testing.assert_allclose(found.gradient, gradient, rtol=1e-5, atol=1e-4)
     sums = (features.T * block.weights) @ shares[block.bags]
     np.testing.assert_allclose(loss.statistics(block, block.weights)[1], sums, rtol=1e-5, atol=1e-4)

@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 from pyspark.sql.types import StringType, StructField
 
-from llp_spark.tables.proportions import ProportionsLayout, read_proportions
+from llp_spark.tables.layout import ProportionsLayout
+from llp_spark.tables.proportions import read_proportions
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,8 @@ import pytest
 from pyspark.sql.types import StringType, StructField
 
 from llp_spark.errors import InputError
-from llp_spark.tables.proportions import ProportionsLayout, read_proportions
+from llp_spark.tables.layout import ProportionsLayout
+from llp_spark.tables.proportions import read_proportions
 
 DELAWARE = "elections-de-2016/20161108__de__general__precinct.csv"
 DISTRICT = "elections-dc-2004/20041102__dc__general__ward.csv"

@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.errors import InputError
-from llp_spark.tables.keys import bag_key, join_parts, key_part, show_key
+from llp_spark.proportions.totals import show_key
+from llp_spark.tables.keys import bag_key, join_parts, key_part
 from llp_spark.tables.proportions import read_proportions
 
 TEXT, LONG, DATE = T.StringType(), T.LongType(), T.DateType()

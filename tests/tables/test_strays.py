@@ -8,7 +8,8 @@ import pytest
 from pyspark.sql.types import StringType, StructField
 
 from llp_spark.errors import InputError
-from llp_spark.tables.proportions import ProportionsLayout, read_proportions
+from llp_spark.tables.layout import ProportionsLayout
+from llp_spark.tables.proportions import read_proportions
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,179 @@
+"""A table of proportions that is too large to collect, matched with the data's bags on the executors."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from llp_spark.engine.grouping import map_groups
+from llp_spark.engine.reducing import SparkReduce
+from llp_spark.errors import InputError
+from llp_spark.features.batches import list_array, matrix_of
+from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.proportions.all_bags import PIECE, PIECE_ROWS, AllBags
+from llp_spark.proportions.problem import MAX_CLASSES
+from llp_spark.proportions.totals import TOTALS, Totals
+from llp_spark.tables.cells import as_text, tidy
+from llp_spark.tables.files import spark_errors
+from llp_spark.tables.keys import session_zone
+from llp_spark.tables.names import column
+from llp_spark.tables.proportions import ReportedProportions, interpret, key_names, read_proportions
+from llp_spark.tables.roles import assign_roles
+from llp_spark.tables.routes import routes
+from llp_spark.tables.sheet import LargeTableError, collect_sheet, sheet_of_arrow
+
+COLLECTED_ROWS = 2_000_000  # of the table
+COLLECTED_BAGS = 1_200_000  # of the data
+_ROUTES_PER_PART = 100  # with fewer, the parts would be too uneven
+_GROUPS_PER_COLLECT = 20  # a worker reads this much less of the table at once than the driver may
+_COUNTED = ["key", "size", "weight"]
+
+log = logging.getLogger("llp_spark")
+
+
+@dataclass(frozen=True)
+class Census:
+    """Sums over all bags. counts: of each class, in the bags that know their shares. largest: a bag's rows."""
+
+    bags: int
+    listed: int
+    rows: int
+    weight: float
+    counts: np.ndarray
+    largest: int
+
+    def __add__(self, other: "Census") -> "Census":
+        sums = (mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        return replace(Census(*sums), largest=max(self.largest, other.largest))
+
+
+@dataclass(frozen=True)
+class JoinedTotals:
+    """table: for each of the data's bags, its `key`, `size` in rows and packed TOTALS. form: what unpacks those.
+
+    in_part: which of the data's rows lie in the bags whose totals the driver holds.
+    """
+
+    table: DataFrame
+    form: Totals
+    census: Census
+    unused_bags: int
+    in_part: Column
+
+    def all_bags(self, rows: DataFrame, seed: int) -> AllBags:
+        """`rows` has the columns that a pass reads."""
+        census, keys = self.census, ["hash", "bag"]  # the hash comes first, so that the join sorts by it
+        totals = self.table.select(F.xxhash64("key").alias("hash"), F.col("key").alias("bag"), "size", TOTALS)
+        joined = rows.withColumn("hash", F.xxhash64("bag")).repartition(*keys).join(totals.hint("merge"), keys)
+        if census.largest > PIECE_ROWS:
+            number = F.floor(F.rand(seed) * F.ceil(F.col("size") / PIECE_ROWS))
+            joined = joined.withColumn("hash", F.xxhash64("hash", number)).repartition("hash")
+        pieces = joined.sortWithinPartitions("hash").withColumnRenamed("hash", PIECE).drop("size")
+        shares = np.maximum(census.counts, 1e-9 * census.weight)
+        return AllBags(
+            SparkReduce(pieces), census.bags, self.unused_bags, census.rows, census.weight, shares / shares.sum()
+        )
+
+
+def read_or_join(
+    frame: DataFrame, source: Any, params: ProportionsParams, weight: Column | None
+) -> tuple[ReportedProportions, JoinedTotals | None]:
+    """The proportions of all the bags of `frame`; or those of a part of them, and all of them on the cluster."""
+    try:
+        fields = params._bag_key(frame)[1]
+        return read_proportions(frame.sparkSession, source, fields, params._layout(), COLLECTED_ROWS), None
+    except LargeTableError as large:
+        log.info("Matching a large table of proportions on the cluster")
+        with spark_errors(f"Cannot match {large.top.source} with the data"):
+            return _join(frame, large, params, F.lit(1.0) if weight is None else weight)
+
+
+def _join(
+    frame: DataFrame, large: LargeTableError, params: ProportionsParams, weight: Column
+) -> tuple[ReportedProportions, JoinedTotals | None]:
+    (key, fields), layout, top = params._bag_key(frame), params._layout(), large.top
+    roles = assign_roles(top, key_names(fields, layout), layout)
+    slots = [f"cell{at}" for at in range(len(top.names))]
+    table = large.frame.toDF(*slots)
+    their_keys = [column(table, slots[at]) for at in roles.keys]
+    route, their_route = routes([column(frame, field.name) for field in fields], their_keys, top, roles.keys)
+    table = table.withColumn("route", their_route)
+    keyed = frame.select(key.alias("key"), route.alias("route"), weight.alias("weight"))
+
+    bags, distinct_routes = keyed.select(*(F.approx_count_distinct(name, 0.02) for name in ("key", "route"))).collect()[
+        0
+    ]
+    distinct = F.count("*") if roles.label is None else F.count_distinct(F.struct(*(slots[at] for at in roles.keys)))
+    lines, listed = table.select(F.count("*"), distinct).collect()[0]
+    labels = [] if roles.label is None else _labels(table, slots[roles.label], top.source)
+    parts = ceil(max(6 * bags / COLLECTED_BAGS, bags * lines / listed / COLLECTED_ROWS))
+    fits = bags <= COLLECTED_BAGS and bags * lines / listed <= 5 * COLLECTED_ROWS
+    parts = 1 if fits or distinct_routes < _ROUTES_PER_PART * parts else parts
+
+    first_part = F.pmod("route", F.lit(parts)) == 0
+    wanted = table.where(first_part).join(keyed.where(first_part).select("route").distinct(), "route", "semi")
+    if wanted.isEmpty():  # the reader's own message then shows keys of both sides
+        wanted = table.limit(100)
+    zone = session_zone(frame.sparkSession, [field.dataType for field in fields])
+    read = partial(interpret, roles=roles, bag_fields=fields, zone=zone, labels=labels)
+    reported = read(collect_sheet(wanted.select(*slots).toDF(*top.names), top.source), layout=layout)
+    if parts == 1:
+        return replace(reported, listed_bags=listed), None
+
+    # Each group of routes is a small table with its bags, for the same reader.
+    counted = keyed.groupBy("key", "route").agg(F.count("*").alias("size"), F.sum("weight").alias("weight"))
+    groups = ceil(_GROUPS_PER_COLLECT * max(lines * len(roles.values) / 2, bags) / COLLECTED_ROWS)
+    both = table.unionByName(counted, allowMissingColumns=True).withColumn("group", F.pmod("route", F.lit(groups)))
+    read_group = partial(read, layout=replace(layout, units=reported.units))
+    matched = map_groups(
+        both.select(*slots, *_COUNTED, "group"),
+        "group",
+        partial(_match, read_group, top.names, top.source),
+        f"key string, size long, listed long, {TOTALS} array<double>",
+    )
+    form = reported.form
+    census = SparkReduce(matched.drop("key"))(partial(_take_census, form))
+    assert census is not None
+    in_part = F.pmod(route, F.lit(parts)) == 0
+    return reported, JoinedTotals(matched.drop("listed"), form, census, listed - census.listed, in_part)
+
+
+def _labels(table: DataFrame, slot: str, source: str) -> list[str]:
+    found = table.select(slot).distinct().limit(2 * MAX_CLASSES).toArrow()
+    if len(found) == 2 * MAX_CLASSES:
+        raise InputError(f"{source} has over {MAX_CLASSES:,} classes. Check --label-col, or merge rare classes.")
+    return sorted(as_text(tidy(found.column(0))).drop_null().to_pylist())
+
+
+def _match(
+    read: Callable[..., ReportedProportions], names: tuple[str, ...], source: str, batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    is_bag = batch.column("size").is_valid()
+    bags, lines = (
+        batch.select(_COUNTED).filter(is_bag),
+        batch.drop_columns([*_COUNTED, "group"]).filter(pc.invert(is_bag)),
+    )
+    listed, numbers = np.zeros(len(bags), np.int64), np.zeros((0, 1))
+    if len(bags):
+        weights = bags.column("weight").to_numpy(zero_copy_only=False)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise InputError("The weight is null, negative or not finite in some rows. Correct or drop them.")
+        reported = read(sheet_of_arrow(pa.table(lines.columns, names), source))
+        totals = reported.match(bags.column("key"), weights)
+        listed[0], numbers = reported.listed_bags - totals.unused_bags, totals.packed()
+    columns = [bags.column("key"), bags.column("size"), listed, list_array(numbers)]
+    return pa.record_batch(columns, ["key", "size", "listed", TOTALS])
+
+
+def _take_census(form: Totals, batch: pa.RecordBatch) -> Census:
+    totals, sizes = form.unpacked(matrix_of(batch.column(TOTALS))), batch.column("size").to_numpy()
+    listed, counts = int(batch.column("listed").to_numpy().sum()), totals.rough_counts(totals.known)
+    return Census(len(batch), listed, int(sizes.sum()), float(totals.rows.sum()), counts, int(sizes.max()))

@@ -1,0 +1,34 @@
+"""A number that a bag's rows and its lines in a table of totals share, however each side spells the key.
+
+Spark only has to bring them together. Which spellings are one bag is then settled by the reader, as for any table.
+"""
+
+from collections.abc import Sequence
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.tables.cells import matches
+from llp_spark.tables.keys import MOMENTS, bag_key, is_text
+from llp_spark.tables.sheet import Sheet
+
+Typed = tuple[Column, T.DataType]
+_DISPENSABLE = "0+-., \t\r\n\u00a0"  # all that 007, 7.0 and " 7" differ by
+_DATE = r".*\d[-/.]\d+[-/.]\d.*|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*\b.*\d\d.*"
+
+
+def routes(data: Sequence[Typed], table: Sequence[Typed], top: Sheet, keys: Sequence[int]) -> tuple[Column, Column]:
+    """For the data's rows, and for the table's. `top` is some of the table, with its key in the columns `keys`."""
+    pairs = [(F.lit(0), F.lit(0))]
+    for (ours, kind), (theirs, their_kind), at in zip(data, table, keys, strict=True):
+        if isinstance(kind, MOMENTS) and isinstance(their_kind, MOMENTS):
+            pairs.append((ours, theirs.try_cast(kind)))
+        # A date that is written as text has too many spellings, so it takes no part.
+        elif (is_text(kind) or isinstance(kind, T.NumericType)) and not matches(top.text(at), _DATE).all():
+            pairs.append((_bare(ours, kind), _bare(theirs, their_kind)))
+    return F.xxhash64(*(ours for ours, _ in pairs)), F.xxhash64(*(theirs for _, theirs in pairs))
+
+
+def _bare(values: Column, kind: T.DataType) -> Column:
+    return F.translate(bag_key([values], [kind]), _DISPENSABLE, "")
