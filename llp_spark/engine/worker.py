@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
@@ -56,9 +57,11 @@ def read_sums(column: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
 
 
 def _message(partition: int, parts: int, total: Any) -> pa.RecordBatch:
+    pickled = pickle.dumps(total, 5)
+    buffers = [None, pa.py_buffer(np.array([0, len(pickled)], np.int32)), pa.py_buffer(pickled)]  # spares a copy
     cells = (
         pa.array([partition], pa.int64()),
         pa.array([parts], pa.int64()),
-        pa.array([pickle.dumps(total, 5)], pa.binary()),
+        pa.Array.from_buffers(pa.binary(), 1, buffers),
     )
     return pa.RecordBatch.from_arrays(list(cells), ["partition", "parts", "sum"])

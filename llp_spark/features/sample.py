@@ -65,7 +65,7 @@ class Sample:
             wanted = np.flatnonzero(self._may_keep(piece))
             if len(wanted):
                 self.pieces.append(piece.take(wanted))
-        if sum(piece.costs.sum() for piece in self.pieces) > 2.5 * self.budget:
+        if sum(piece.costs.sum() for piece in self.pieces) > 2 * self.budget:
             self.compact()
         return self
 
@@ -93,11 +93,19 @@ class Sample:
         return self.pieces[0]
 
     def _gather(self, wanted: np.ndarray) -> Rows:
-        """Those of the pieces' rows, copied as seldom as may be."""
-        if len(self.pieces) > 1:
-            return Rows.concatenate([piece.rows for piece in self.pieces]).take(wanted)
-        rows = self.pieces[0].rows
-        return rows if self._compacted and len(wanted) == len(rows) else rows.take(wanted)
+        """Those of the pieces' rows. Each piece is let go once it is read, which halves the peak of memory."""
+        if len(self.pieces) == 1:
+            rows = self.pieces[0].rows
+            return rows if self._compacted and len(wanted) == len(rows) else rows.take(wanted)
+        ascending, parts, start = np.sort(wanted), [], 0
+        while self.pieces:
+            rows = self.pieces.pop(0).rows
+            own = ascending[np.searchsorted(ascending, start) : np.searchsorted(ascending, start + len(rows))]
+            parts.append(rows.take(own - start))
+            start += len(rows)
+        rows = Rows.concatenate(parts)
+        parts.clear()
+        return rows.take(np.searchsorted(ascending, wanted))
 
     def _top_up(self, hashes: np.ndarray, bag_hashes: np.ndarray, costs: np.ndarray) -> np.ndarray:
         order = np.argsort(bag_hashes, kind="stable")

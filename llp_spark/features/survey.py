@@ -31,16 +31,17 @@ _PROBLEMS = {
 
 @dataclass
 class BagCounts:
-    """Per bag: its rows, their weight, and the least and greatest hash of their group. Merged only now and then."""
+    """Per bag: its rows, their weight, and the least and greatest hash of any group. Merged only now and then."""
 
     keys: list[pa.Array]
     sums: list[np.ndarray]
     group_ranges: list[np.ndarray]
 
     @staticmethod
-    def of(rows: Rows, groups: np.ndarray) -> "BagCounts":
+    def of(rows: Rows, groups: np.ndarray | None) -> "BagCounts":
         sums = np.column_stack([rows.bags.counts(), rows.bags.counts(rows.weights)])
-        return BagCounts([rows.bags.values], [sums], [_least_by(rows.bags, np.column_stack([groups, ~groups]))])
+        ranges = np.zeros((len(rows), 0), np.uint64) if groups is None else np.column_stack([groups, ~groups])
+        return BagCounts([rows.bags.values], [sums], [_least_by(rows.bags, ranges)])
 
     def __add__(self, other: "BagCounts") -> "BagCounts":
         both = BagCounts(self.keys + other.keys, self.sums + other.sums, self.group_ranges + other.group_ranges)
@@ -49,6 +50,8 @@ class BagCounts:
         )
 
     def merged(self) -> "BagCounts":
+        if len(self.keys) == 1:
+            return self
         keys = Strings.read(pa.concat_arrays(self.keys))
         sums = np.column_stack([keys.counts(column) for column in np.concatenate(self.sums).T])
         return BagCounts([keys.values], [sums], [_least_by(keys, np.concatenate(self.group_ranges))])
@@ -141,7 +144,7 @@ def survey_batch(batch: pa.RecordBatch, features: Sequence[Feature], budget: int
         return Problems(+problems)
 
     grouped = "group" in batch.schema.names
-    groups = Strings.read(batch.column("group")).hashes() if grouped else rows.bags.hashes()
+    groups = Strings.read(batch.column("group")).hashes() if grouped else None
     strings = rows.columns.strings
     return Survey(
         BagCounts.of(rows, groups),

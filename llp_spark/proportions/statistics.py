@@ -176,7 +176,7 @@ def _as_survey(bags: pa.Table, sample: Sample) -> Survey:
     sample.pieces = [piece.take(kept)]
     if piece.copies[kept].sum() != sums[:, 0].sum():
         sample.row_cut = min(sample.row_cut, NO_CUT - np.uint64(1))
-    counts = BagCounts([keys], [sums], [np.column_stack([hashes, ~hashes])])
+    counts = BagCounts([keys], [sums], [np.zeros((len(keys), 0), np.uint64)])
     return Survey(counts, sample, None, [], [], [], [])  # type: ignore[arg-type]
 
 

@@ -178,7 +178,8 @@ def _sorted_bags(survey: Survey) -> Bags:
     if not np.diff(hashes[order]).all():
         twins = keys.take(order[np.flatnonzero(np.diff(hashes[order]) == 0)[0] :][:2]).to_pylist()
         raise InputError(f'The keys "{twins[0]}" and "{twins[1]}" have the same hash. Rename one of them.')
-    (rows, weights), (least, greatest) = counts.sums[0][order].T, counts.group_ranges[0][order].T
+    (rows, weights), ranges = counts.sums[0][order].T, counts.group_ranges[0][order].T
+    least, greatest = ranges if len(ranges) else (hashes[order], ~hashes[order])
     return Bags(pc.cast(keys.take(order), pa.string()), hashes[order], rows, weights, least, least != ~greatest)
 
 
