@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
@@ -164,7 +165,7 @@ def over_known_cells(hashed: DataFrame, index: NodeIndex) -> OverCells:
             cells = index.known_cells(batch)
             return (None, 1) if cells is None else (step(cells), 0)
 
-        total, lacking = reduce(run) or (None, 1)
+        total, lacking = reduce(run) or run(pa.RecordBatch.from_pylist([], to_arrow_schema(hashed.schema)))
         if lacking:
             raise UnknownValueError(CHANGED)
         return total

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
@@ -61,9 +63,12 @@ def risks_of(
 
     def on_executors(hopeful: bool) -> Risks:
         grown, index, label_rows = index_columns(taxonomy, columns, hopeful=hopeful)
-        return measure(
-            over_known_cells(hashed, index), grown, label_rows, _GROUP_BUCKETS if "group" in inputs else None
-        )
+        if "group" in inputs:
+            return measure(over_known_cells(hashed, index), grown, label_rows, _GROUP_BUCKETS)
+        # An answer that is spelt like a label which is a leaf costs nothing, so such rows need not reach Python.
+        wrong = reduce(or_, (F.col(f"node{at + 1}") != F.col("node0") for at in range(len(names))))
+        rows = hashed if index.moves_labels else hashed.where(wrong)
+        return measure(over_known_cells(rows, index), grown, label_rows, None)
 
     with suppress(UnknownValueError):  # a prediction is spelt another way, or is no node: look at each
         return on_executors(hopeful=columns.suit_hashing(taxonomy.tree))
