@@ -52,11 +52,11 @@ def _on_cluster(count: int, arguments: argparse.Namespace) -> None:
     }
     with harness.open_bench(arguments, settings) as bench:
         _give_each_executor_a_core(count)
-        shape = Shape(bench.rows(2_000_000), partitions=4)
+        shape = Shape(bench.rows(3_000_000), partitions=4)
         rows = bench.stored(speed_data.columns(bench.spark, shape))
         fit = fitter(rows, speed_data.totals(rows), featuresCol=speed_data.names(shape), **ONE_PENALTY)
         model = fit()
-        race = bench.race("", {"fit": fit, "score": lambda: drain(model.score(rows))}, warm_up=False)
+        race = bench.race("", {"fit": fit, "score": lambda: drain(model.score(rows))})
         times = ", ".join(f"{name} {spread(seconds, ' s')}" for name, seconds in race.seconds.items())
         print(f"{count} executor(s) of one core, {shape.rows:,} rows: {times}", flush=True)
         if count > 1:

@@ -30,7 +30,7 @@ _BLOCK_ROWS = 2000  # so that a block of features stays in the cache
 
 
 def gaussian(bench: Bench) -> Iterator[Race]:
-    shape = Shape(bench.rows(1_000_000))
+    shape = Shape(bench.rows(3_000_000))
     names = speed_data.names(shape)
     rows = bench.stored(speed_data.columns(bench.spark, shape))
     few = speed_data.columns(bench.spark, replace(shape, rows=_TRAINING_ROWS))
@@ -59,7 +59,7 @@ def gaussian(bench: Bench) -> Iterator[Race]:
 
 def linear(bench: Bench) -> Iterator[Race]:
     for layout, generate, width in (("dense", speed_data.vectors, 64), ("sparse", speed_data.sparse_vectors, 2**18)):
-        shape = Shape(bench.rows(2_000_000), columns=width)
+        shape = Shape(bench.rows(3_000_000), columns=width)
         rows = bench.stored(generate(bench.spark, shape))
         few = generate(bench.spark, replace(shape, rows=_TRAINING_ROWS))
         ours = fitter(few, speed_data.totals(few), kernel="linear", method="mean-map")()
@@ -76,7 +76,7 @@ def linear(bench: Bench) -> Iterator[Race]:
 
 def kernel_pass(bench: Bench) -> Iterator[Race]:
     """One refining pass of the mean map, which tries four step lengths at once."""
-    shape = Shape(bench.rows(1_000_000))
+    shape = Shape(bench.rows(3_000_000))
     names = speed_data.names(shape)
     rows = bench.stored(speed_data.columns(bench.spark, shape))
     crossing = harness.as_we_send(rows, names)

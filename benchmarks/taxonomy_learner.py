@@ -20,17 +20,19 @@ from benchmarks.taxonomy_data import generated_titles
 from benchmarks.taxonomy_local import risks_of
 from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
 
+PEERS = ("svm", "logistic", "serial", "mllib")
+
 
 def ours(frame):
     model = TaxonomyClassifier(textCols="text").fit(frame)
     return lambda unseen: _column(model.score(frame.sparkSession.createDataFrame(unseen)), "predicted_label")
 
 
-def hiclass(path, local_model):
+def hiclass(path, local_model, processes):
     rows = pd.read_parquet(path)
     words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, dtype=np.float32)
     levels = np.array(rows["label"].str.split(" > ").tolist())
-    model = LocalClassifierPerParentNode(local_model, n_jobs=os.cpu_count())
+    model = LocalClassifierPerParentNode(local_model, n_jobs=processes)
     model.fit(words.fit_transform(rows["text"]), levels)
     return lambda unseen: [" > ".join(path) for path in model.predict(words.transform(unseen["text"]))]
 
@@ -57,18 +59,19 @@ def _column(frame, name):
     return frame.select(name).toPandas()[name].to_numpy()
 
 
-def run(bench, peers=("svm", "logistic", "mllib")):
+def run(bench, peers=PEERS):
     training, unseen = generated_titles(bench.rows(300_000), seed=1), generated_titles(20_000, seed=2)
     path = bench.folder / "titles"
     path.mkdir()
     for part in range(cores := os.cpu_count()):
         training[part::cores].to_parquet(path / f"{part}.parquet", index=False)
     frame = bench.spark.read.parquet(str(path))
-    ours(bench.spark.createDataFrame(unseen[:1000]))  # starts the Python workers
+    ours(frame.limit(50_000).repartition(cores))  # starts the Python workers
 
     known = {
-        "svm": ("HiClass, a linear SVM per parent", lambda: hiclass(path, svm(0.3))),
-        "logistic": ("HiClass, a logistic model per parent", lambda: hiclass(path, logistic(10))),
+        "svm": ("HiClass, a linear SVM per parent", lambda: hiclass(path, svm(0.3), cores)),
+        "logistic": ("HiClass, a logistic model per parent", lambda: hiclass(path, logistic(10), cores)),
+        "serial": ("the same, in one process", lambda: hiclass(path, logistic(10), 1)),
         "mllib": ("MLlib multinomial regression", lambda: multinomial(frame)),
     }
     contenders = {harness.OURS: lambda: ours(frame)} | dict(known[peer] for peer in peers)
@@ -81,9 +84,7 @@ def run(bench, peers=("svm", "logistic", "mllib")):
 
 if __name__ == "__main__":
     parser = harness.options(__doc__)
-    parser.add_argument(
-        "--peers", nargs="*", default=["svm", "logistic", "mllib"], choices=["svm", "logistic", "mllib"]
-    )
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     arguments = parser.parse_args()
     with harness.open_bench(arguments) as bench:
         print(*run(bench, arguments.peers))

@@ -5,21 +5,21 @@ from typing import Any
 
 import click
 
-from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option
+from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option, origin
 from llp_spark.cli.session import get_session
 
 _PERIODS_SHOWN = 14
 
 
 @click.command("aggregate")
-@data_options
+@data_options()
 @click.option("--output", required=True, metavar="DST", help="The Delta path or table of the statistics.")
 @click.option("--period-col", metavar="COL", help="Each period that occurs in this column is replaced whole.")
 @click.option("--bag-col", type=NAMES, help="The column, or columns, that name each row's bag.")
 @click.option("--keep-sample", is_flag=True, help="Also store a bounded sample of real rows. A fit needs it.")
 @click.option("--allow-fewer-rows", is_flag=True, help="Replace a period even with under half the rows it had.")
 @click.option("--feature-map", metavar="SRC", help="Take the feature map of this model, or of these statistics.")
-@feature_options
+@feature_options(bandwidth="1")  # there are no totals to choose it by
 @json_option
 def command(data: str, where: str | None, encoding: str, output: str, json_path: str | None, **options: Any) -> None:
     """Store the bags' kernel sums and counts, period by period.
@@ -37,11 +37,8 @@ def command(data: str, where: str | None, encoding: str, output: str, json_path:
     count = len(done.rows)
     lines.append(f"Wrote {count:,} period{'s' * (count > 1)} to {output}, under the feature map {done.feature_map}.")
     lines.append("It holds a sample of real rows." if done.sampled else "A fit from them would need --keep-sample.")
-    emit("\n".join(lines), {"data": data, "where": where, "output": output} | asdict(done), json_path)
-
-
-# With no totals to choose by, λ waits for the fit and the bandwidth has a fixed default.
-command.params = [option for option in command.params if option.name != "reg_param"]
-for option in command.params:
-    if isinstance(option, click.Option) and option.name == "bandwidth":
-        option.help = str(option.help).replace("chosen", "1")
+    emit(
+        "\n".join(lines),
+        origin("aggregate", data, where, done.data_version) | {"output": output} | asdict(done),
+        json_path,
+    )

@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option, option_group
+from llp_spark.cli.options import (
+    NAMES,
+    as_params,
+    data_options,
+    emit,
+    feature_options,
+    json_option,
+    option_group,
+    origin,
+    penalty_option,
+    saving_options,
+)
 from llp_spark.cli.proportions_options import proportions_options
 from llp_spark.cli.session import get_session
 from llp_spark.errors import InputError
@@ -34,14 +45,14 @@ _target_options = option_group(
 
 
 @click.command("fit")
-@data_options
+@data_options(instead="--statistics")
 @click.option("--statistics", metavar="SRC", help="Instead of --data, what aggregate stored. --where picks periods.")
 @click.option("--bag-col", type=NAMES, help="The column, or columns, that name each row's bag.")
 @proportions_options
-@click.option("--model", "model_path", required=True, metavar="DIR", help="The folder to save the model in.")
-@click.option("--overwrite", is_flag=True, help="Replace the model if there is one.")
+@saving_options
 @click.option("--method", type=click.Choice(["auto", "mean-map", "likelihood"]), help="[default: auto]")
-@feature_options
+@feature_options()
+@penalty_option
 @click.option("--group-col", type=NAMES, help="Bags that share these columns are held out together.")
 @_target_options
 @click.option("--taxonomy", metavar="SRC", help="How the classes are related, as a tree.")
@@ -72,8 +83,8 @@ def command(
         if options[name] is None:
             raise click.UsageError(f"Missing option '--{name.replace('_', '-')}'.")
     spark = get_session()
-    from llp_spark.ml.persistence import check_can_save
     from llp_spark.ml.statistics import BagStatistics
+    from llp_spark.ml.storage import check_can_save
 
     check_can_save(spark, model_path, overwrite)
     if data is None:
@@ -85,13 +96,11 @@ def command(
     refusal = None if max_share_error is None else _gate(summary, max_share_error)
     if refusal is None:
         (model.write().overwrite() if overwrite else model.write()).save(model_path)
-    record = {"command": "fit", "model": model_path, "model_uid": model.uid, "saved": refusal is None}
+    record = origin("fit", summary.source, where, summary.source_version)
+    record |= {"model": model_path, "model_uid": model.uid, "saved": refusal is None}
     emit(f"{summary}" + ("" if refusal else f"\n{'Saved':<12}{model_path}"), summary.to_dict() | record, json_path)
     if refusal:
         raise InputError(f"{refusal} Nothing was saved to {model_path}.")
-
-
-next(option for option in command.params if option.name == "data").required = False  # --statistics can stand in
 
 
 def _fit_rows(

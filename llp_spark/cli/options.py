@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,37 +37,57 @@ def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]
     return add
 
 
+def can_write_here(path: str) -> bool:
+    """Whether the path lies in a folder of this machine that may be written to."""
+    folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
+    return not re.match(r"\w\w+:/", path) and folder.is_dir() and os.access(folder, os.W_OK)
+
+
 def _check_json_path(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
     if path is None or path == "-":
         return path
     if not path.lower().endswith(".json"):  # so that a slip cannot replace a table
         raise click.BadParameter(f'"{path}" must end in .json, or be - for standard output.')
-    folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
-    if "://" in path or not folder.is_dir() or not os.access(folder, os.W_OK):
+    if not can_write_here(path):
         raise click.BadParameter(f'"{path}" must be in a folder of this machine that you may write to.')
     return path
 
 
-data_options = option_group(
-    click.option("--data", required=True, metavar="SRC", help="The rows: a Delta, Parquet or CSV path, or a table."),
-    click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
-    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of CSV files."),
-)
+def data_options(instead: str | None = None) -> Callable[[Command], Command]:
+    """`instead`: the option that can stand in for --data."""
+    rows = "The rows: a Delta, Parquet or CSV path, or a table." + (f" Or give {instead}." if instead else "")
+    return option_group(
+        click.option("--data", required=not instead, metavar="SRC", help=rows),
+        click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
+        click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="That of CSV files."),
+    )
+
+
+def feature_options(bandwidth: str = "chosen") -> Callable[[Command], Command]:
+    """`bandwidth`: its default."""
+    return option_group(
+        click.option("--feature-cols", type=NAMES, help="The feature columns.  [default: features]"),
+        click.option("--text-cols", type=NAMES, help="Feature columns to read as free text."),
+        click.option("--weight-col", metavar="COL", help="A column of row weights."),
+        click.option("--kernel", metavar="NAME", help="rbf (Gaussian; the default), linear, fourier or nystrom."),
+        click.option("--kernel-features", type=int, help="How many features approximate the Gaussian kernel."),
+        click.option("--bandwidth", type=float, help=f"The Gaussian's, in median distances.  [default: {bandwidth}]"),
+        click.option("--sample-rows", type=int, help="Distinct rows in the driver's sample."),
+        click.option("--seed", type=int, help="Seed of the sample, the folds and the kernel's features.  [default: 0]"),
+    )
+
+
 output_options = option_group(
     click.option("--output", required=True, metavar="DST", help="A .csv or .parquet path, or a Delta path or table."),
     click.option("--overwrite", is_flag=True, help="Replace the output if it exists."),
-    click.option("--replace-where", metavar="SQL", help="Replace only these rows of a Delta output, such as one day."),
 )
-feature_options = option_group(
-    click.option("--feature-cols", type=NAMES, help="The feature columns.  [default: features]"),
-    click.option("--text-cols", type=NAMES, help="Feature columns to read as free text."),
-    click.option("--weight-col", metavar="COL", help="A column of row weights."),
-    click.option("--kernel", metavar="NAME", help="rbf (Gaussian; the default), linear, fourier or nystrom."),
-    click.option("--kernel-features", type=int, help="How many features approximate the Gaussian kernel."),
-    click.option("--bandwidth", type=float, help="The Gaussian's width, in median distances.  [default: chosen]"),
-    click.option("--reg-param", type=float, help="The penalty λ.  [default: chosen on held-out data]"),
-    click.option("--sample-rows", type=int, help="Distinct rows in the driver's sample."),
-    click.option("--seed", type=int, help="Seed of the sample, the folds and the kernel's features.  [default: 0]"),
+replace_option = click.option(
+    "--replace-where", metavar="SQL", help="Replace only these rows of a Delta output, such as one day."
+)
+penalty_option = click.option("--reg-param", type=float, help="The penalty λ.  [default: chosen on held-out data]")
+saving_options = option_group(
+    click.option("--model", "model_path", required=True, metavar="DIR", help="The folder to save the model in."),
+    click.option("--overwrite", is_flag=True, help="Replace the model if there is one."),
 )
 json_option = click.option(
     "--json",
@@ -80,6 +101,11 @@ json_option = click.option(
 def as_params(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, under the names of their Params."""
     return {_param_name(name): value for name, value in options.items() if value is not None}
+
+
+def origin(command: str, data: str | None, where: str | None, version: int | None) -> dict[str, Any]:
+    """What every command's JSON summary, and every Delta commit, starts with."""
+    return {"command": command, "data": data, "data_version": version, "where": where}
 
 
 def emit(text: str, data: Mapping[str, Any], json_path: str | None) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from llp_spark.cli.options import NAMES, data_options, emit, json_option, output_options
+from llp_spark.cli.options import NAMES, data_options, emit, json_option, output_options, replace_option
 from llp_spark.cli.scoring import (
     check_has_rows,
     known_shares_options,
@@ -24,9 +24,10 @@ _SHOWN_ROWS = 24
 
 
 @click.command("prevalence")
-@data_options
+@data_options()
 @model_option
 @output_options
+@replace_option
 @click.option("--by", type=NAMES, help="Columns that name batches, such as weeks, whose shares may be anything.")
 @click.option("--subgroups", type=NAMES, help="Columns that name parts of a population, such as age bands.")
 @known_shares_options
@@ -73,7 +74,12 @@ def command(
     unusual = F.col("unusual").cast("boolean") if "unusual" in shares.columns else F.lit(False)
     lines, rows, marked = written.agg(F.count("*"), F.sum("rows"), F.count_if(unusual)).collect()[0]
     groups, rows, marked = (count // len(model.classes) for count in (lines, rows, marked))
-    text = [_line(row, names) for row in shown] + [f"and {lines - len(shown):,} more lines"] * (lines > len(shown))
+    headings = [[str(row[name]) for name in [*names, "label"]] for row in shown]
+    widths = [max(map(len, cells)) for cells in zip(*headings, strict=True)]
+    text = [
+        "  ".join([*map(str.ljust, cells, widths), _figures(row)]) for cells, row in zip(headings, shown, strict=True)
+    ]
+    text += [f"and {lines - len(shown):,} more lines"] * (lines > len(shown))
     text.append(f"Wrote the shares of {rows:,} rows to {output}.")
     if marked:
         text.append(
@@ -84,10 +90,8 @@ def command(
     emit("\n".join(text), record | found | {"first_shares": [row.asDict() for row in shown]}, json_path)
 
 
-def _line(row: "Row", names: list[str]) -> str:
-    values = row.asDict()
-    name = "  ".join(str(values[name]) for name in [*names, "label"])
-    if values["proportion"] is None:
-        return f"{name:<32} no row could be scored"
-    mark = "  unusual" if values.get("unusual") else ""
-    return f"{name:<32} {values['proportion']:7.2%}  ({values['lower']:.2%} to {values['upper']:.2%}){mark}"
+def _figures(row: "Row") -> str:
+    if row["proportion"] is None:
+        return "no row could be scored"
+    mark = "  unusual" if row.asDict().get("unusual") else ""
+    return f"{row['proportion']:7.2%}  ({row['lower']:.2%} to {row['upper']:.2%}){mark}"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from llp_spark.cli.options import NAMES
+from llp_spark.cli.options import (
+    NAMES,
+    can_write_here,
+    data_options,
+)
 from llp_spark.cli.session import get_session
 from llp_spark.cli.taxonomy import label_options, prediction_columns, risk_text_cols, weights_option
 from llp_spark.cli.taxonomy_options import pop_taxonomy
@@ -24,9 +26,7 @@ if TYPE_CHECKING:
 @click.option("--model", "model_path", metavar="DIR", help="The folder that fit or taxonomy fit wrote.")
 @click.option("--output", required=True, metavar="FILE", help="The .html file to write, on this machine.")
 @click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
-@click.option("--data", metavar="SRC", help="Instead of --model, rows labelled in a taxonomy.")
-@click.option("--where", metavar="SQL", help="Use only the rows that meet this condition.")
-@click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of CSV files.")
+@data_options(instead="--model")
 @label_options
 @click.option(
     "--prediction-cols", type=NAMES, help="Columns to score. The page shows where the first one's loss falls."
@@ -60,8 +60,7 @@ def _check_output(output: str, overwrite: bool) -> None:
     path = Path(output)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():  # so that a slip cannot replace a table
         raise InputError(f'--output "{output}" must be a file whose name ends in .html.')
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if re.match(r"\w\w+:/", output) or not folder.is_dir() or not os.access(folder, os.W_OK):
+    if not can_write_here(output):
         raise InputError(
             f'--output "{output}" must be in a folder of this machine that you may write to; on Databricks, one under '
             "/Volumes."

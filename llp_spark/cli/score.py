@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from llp_spark.cli.options import NAMES, as_params, data_options, emit, json_option, output_options
+from llp_spark.cli.options import NAMES, as_params, data_options, emit, json_option, output_options, replace_option
 from llp_spark.cli.scoring import (
     check_has_rows,
     known_shares_options,
@@ -19,9 +19,10 @@ from llp_spark.errors import InputError
 
 
 @click.command("score")
-@data_options
+@data_options()
 @model_option
 @output_options
+@replace_option
 @click.option("--prefix", metavar="TEXT", help="Put this before the name of every added column.")
 @click.option("--threshold", type=float, help="For a taxonomy model: back off to the deepest node this probable.")
 @click.option("--adapt", is_flag=True, default=None, help="Adjust the probabilities to the rows' estimated shares.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from llp_spark.cli.options import NAMES, as_params, option_group
+from llp_spark.cli.options import NAMES, as_params, option_group, origin
 from llp_spark.cli.proportions_options import proportions_options
 from llp_spark.errors import InputError
 
@@ -53,15 +53,8 @@ def provenance(
     command: str, model_path: str, model: Any, source: "Source", where: str | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """What a result was made from, for its Delta commit and its JSON summary."""
-    return {
-        "command": command,
-        "model": model_path,
-        "model_uid": model.uid,
-        "data": source.location,
-        "data_version": source.version,
-        "where": where,
-        "proportions": options["proportions"],
-    }
+    applied = {"model": model_path, "model_uid": model.uid, "proportions": options["proportions"]}
+    return origin(command, source.location, where, source.version) | applied
 
 
 def check_has_rows(source: "Source", where: str | None) -> None:

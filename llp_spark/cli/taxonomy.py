@@ -7,10 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from llp_spark.cli.options import NAMES, as_params, data_options, emit, json_option, option_group, output_options
+from llp_spark.cli.options import (
+    NAMES,
+    as_params,
+    data_options,
+    emit,
+    json_option,
+    option_group,
+    origin,
+    output_options,
+    replace_option,
+)
 from llp_spark.cli.session import get_session
 from llp_spark.cli.taxonomy_fit import demo, fit
-from llp_spark.cli.taxonomy_options import pop_taxonomy, taxonomy_options
+from llp_spark.cli.taxonomy_options import label_option, pop_taxonomy, taxonomy_options
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -19,13 +29,7 @@ _COSTS = click.Choice(["full", "figure-2", "held-out"])
 _ONE_FILE_ROWS = 2_000_000
 
 label_options = option_group(
-    click.option(
-        "--label-col",
-        type=NAMES,
-        default="label",
-        show_default=True,
-        help="The column of true nodes (ids or whole paths), or one column for each level.",
-    ),
+    label_option,
     click.option("--count-col", metavar="COL", help="How many rows each row stands for, in data that are summed."),
     taxonomy_options,
 )
@@ -38,7 +42,7 @@ def command() -> None:
 
 
 @command.command()
-@data_options
+@data_options()
 @label_options
 @output_options
 @json_option
@@ -57,9 +61,7 @@ def weights(**options: Any) -> None:
 
 
 @command.command()
-@click.option("--data", metavar="SRC", help="The corpus. It can be left out if --weights is given.")
-@click.option("--where", metavar="SQL", help="Use only the rows that meet this condition.")
-@click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The encoding of CSV files.")
+@data_options(instead="--weights")
 @label_options
 @weights_option
 @click.option("--cost", type=_COSTS, default="full", show_default=True, help="figure-2 is the paper's, as printed.")
@@ -81,7 +83,7 @@ def costs(**options: Any) -> None:
 
 
 @command.command()
-@data_options
+@data_options()
 @label_options
 @click.option(
     "--prediction-cols",
@@ -100,6 +102,7 @@ def costs(**options: Any) -> None:
 )
 @click.option("--seed", type=click.IntRange(0), help="Seed of the order in which those two draw rows.  [default: 0]")
 @output_options
+@replace_option
 @json_option
 def risk(**options: Any) -> None:
     """Score columns of predictions, and tell whether one beats another."""
@@ -135,9 +138,9 @@ class _Job:
         from llp_spark.tables.output import Destination
 
         inputs = {role: options.get(role) for role in ("data", "taxonomy", "weights")}
-        self.record = {"command": f"taxonomy {name}", **inputs, "where": options["where"]}
+        self.record = origin(f"taxonomy {name}", options["data"], options["where"], None) | inputs
         self.destination = Destination(
-            self.spark, options["output"], options["overwrite"], options["replace_where"], inputs.values()
+            self.spark, options["output"], options["overwrite"], options.get("replace_where"), inputs.values()
         )
         self.taxonomy = pop_taxonomy(self.spark, options, options["encoding"])
         if inputs["weights"] is not None:

@@ -4,34 +4,37 @@ from typing import Any
 
 import click
 
-from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option
+from llp_spark.cli.options import (
+    as_params,
+    data_options,
+    emit,
+    feature_options,
+    json_option,
+    origin,
+    penalty_option,
+    saving_options,
+)
 from llp_spark.cli.session import get_session
-from llp_spark.cli.taxonomy_options import pop_taxonomy, taxonomy_options
+from llp_spark.cli.taxonomy_options import label_option, pop_taxonomy, taxonomy_options
 
 _METHODS = click.Choice(["probabilistic", "cost-sensitive", "cost-sensitive-parent-child"])
 
 
 @click.command("fit")
-@data_options
-@click.option(
-    "--label-col",
-    type=NAMES,
-    default="label",
-    show_default=True,
-    help="The column of true nodes (ids or whole paths), or one column for each level.",
-)
+@data_options()
+@label_option
 @taxonomy_options
-@click.option("--model", "model_path", required=True, metavar="DIR", help="The folder to save the model in.")
-@click.option("--overwrite", is_flag=True, help="Replace the model if there is one.")
+@saving_options
 @click.option("--method", type=_METHODS, help="[default: probabilistic]")
-@feature_options
+@feature_options()
+@penalty_option
 @json_option
 def fit(
     data: str, where: str | None, encoding: str, model_path: str, overwrite: bool, json_path: str | None, **options: Any
 ) -> None:
     """Learn a classifier that answers with a broader node when it is unsure."""
     spark = get_session()
-    from llp_spark.ml.persistence import check_can_save
+    from llp_spark.ml.storage import check_can_save
     from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
     from llp_spark.tables.sources import read_source
 
@@ -43,7 +46,7 @@ def fit(
     source = read_source(spark, data, where, encoding, text_cols, number_cols=number_cols)
     model = estimator.fit(source.frame).record_source(source, where)
     (model.write().overwrite() if overwrite else model.write()).save(model_path)
-    record = {"model": model_path, "model_uid": model.uid}
+    record = origin("taxonomy fit", data, where, source.version) | {"model": model_path, "model_uid": model.uid}
     emit(f"{model.summary}\n{'Saved':<12}{model_path}", model.summary.to_dict() | record, json_path)
 
 

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 _READING = ("node_col", "parent_col", "level_cols", "separator", "several_parents")
 
+label_option = click.option(
+    "--label-col",
+    type=NAMES,
+    default="label",
+    show_default=True,
+    help="The column of true nodes (ids or whole paths), or one column for each level.",
+)
 taxonomy_options = option_group(
     click.option(
         "--taxonomy",

@@ -107,7 +107,7 @@ def fit_feature_map(
     fit_kernel = KERNELS[kernel if encoder.dense_width else "linear"]
     fitted, whitening, factor = fit_kernel(dense, size, bandwidth, np.random.default_rng(seed))
 
-    raw, shares = fitted(dense), weights[leading] + 1e-300
+    raw, shares = fitted(dense[:_BASIS_ROWS]), weights[leading[:_BASIS_ROWS]] + 1e-300
     shares = (shares / shares.sum()).astype(np.float32)
     centre = shares @ raw
     spread = (raw - centre) * np.sqrt(shares)[:, None]

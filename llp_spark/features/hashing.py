@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 _BASE = 0x9E3779B97F4A7C15
+_AT_ONCE = 100_000  # strings; hashing takes 16 times their bytes
 _INVERSE_BASE = pow(_BASE, -1, 2**64)
 
 
@@ -40,6 +41,8 @@ def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.nda
 
 def hash_strings(strings: pa.Array) -> np.ndarray:
     """One hash per string. A null hashes like the empty string."""
+    if len(strings) > _AT_ONCE:
+        return np.concatenate([hash_strings(strings[at : at + _AT_ONCE]) for at in range(0, len(strings), _AT_ONCE)])
     data, offsets = utf8_bytes(strings)
     return hash_spans(data, offsets[:-1], offsets[1:])
 

@@ -17,15 +17,15 @@ from pyspark.sql import functions as F
 from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import Feature
-from llp_spark.features.state import from_state, to_state
 from llp_spark.ml.columns import describe_features, feature_inputs, number_input, select_inputs
 from llp_spark.ml.joined_totals import JoinedTotals, read_or_join
 from llp_spark.ml.model import LabelProportionModel
-from llp_spark.ml.params import FeatureParams, OutputParams, param, to_names
+from llp_spark.ml.params import FeatureParams, OutputParams, one_of, param, to_names
 from llp_spark.ml.persistence import Saved
 from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.ml.target import TARGET_KEY, match_with_target, named_bags, read_target_shares, to_bag_names, to_shares
 from llp_spark.ml.taxonomy import Taxonomy
+from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
 from llp_spark.proportions import related
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.fitted import Fitted
@@ -120,7 +120,7 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
 
     def _check_params(self) -> None:
         self._check_feature_params()
-        self._require({"method": (METHODS.__contains__, f"one of {', '.join(METHODS)}")})
+        self._require({"method": one_of(METHODS)})
         if self["proportions"] is None:
             raise InputError("No proportions are given. Name the table of the bags' totals with --proportions.")
         if (self["target"] is None) != (self["targetProportions"] is None):
@@ -165,9 +165,7 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
         """Tables that were given as objects, as plain data."""
         if self["target"] is not None:
             raise InputError("An estimator whose `target` is a DataFrame cannot be saved. Save the fitted model.")
-        state: dict[str, Any] = {}
-        if not isinstance(self["taxonomy"], str | None):
-            state["taxonomy"] = to_state(self._taxonomy())
+        state = taxonomy_state(self._taxonomy, self["taxonomy"])
         if not isinstance(source := self["proportions"], str | None):
             source, layout = as_table(source, self["proportionsBagCol"] or self["bagCol"] or [], self._layout())
             state["classCols"] = layout.class_cols and list(layout.class_cols)
@@ -180,7 +178,7 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        estimator = cls(taxonomy=from_state(state.get("taxonomy"), (Taxonomy, Tree)), classCols=state.get("classCols"))
+        estimator = cls(taxonomy=saved_taxonomy(state), classCols=state.get("classCols"))
         if "proportions" in state:
             estimator.setParams(proportions=pa.ipc.open_stream(state["proportions"].tobytes()).read_all())
         return estimator

@@ -1,7 +1,7 @@
 """The fitted model of label proportions."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -24,13 +24,11 @@ from llp_spark.ml.prevalence import adapt_to_batches, batch_shares, check_groups
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
 from llp_spark.proportions.fitted import FITTED_CLASSES, Fitted, Predictor
 from llp_spark.proportions.summary import SUMMARY_CLASSES, Summary
-from llp_spark.tables.names import has_column
+from llp_spark.tables.names import Names, column, has_column
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.tree import Tree
 
 _SAVED_CLASSES = (Tree, *FITTED_CLASSES, *FEATURE_CLASSES, *SUMMARY_CLASSES)
-
-Names = str | Sequence[str] | None
 
 
 class LabelProportionModel(ScoringModel):
@@ -61,7 +59,7 @@ class LabelProportionModel(ScoringModel):
         proportions: Any = None,
         *,
         adapt: bool = False,
-        by: Names = (),
+        by: Names | None = (),
         weightCol: str | None = None,
         **layout: Any,
     ) -> DataFrame:
@@ -86,8 +84,8 @@ class LabelProportionModel(ScoringModel):
     def prevalence(
         self,
         frame: DataFrame,
-        by: Names = (),
-        subgroups: Names = (),
+        by: Names | None = (),
+        subgroups: Names | None = (),
         proportions: Any = None,
         *,
         weightCol: str | None = None,
@@ -107,6 +105,10 @@ class LabelProportionModel(ScoringModel):
             return batch_shares(self.fitted, frame, names, weight)
         adjustment = None if proportions is None else adjust(self.fitted, frame, proportions, layout, weight)
         return subgroup_shares(self.fitted, frame, names, weight, adjustment)
+
+    def _spellings(self, frame: DataFrame, labelCol: str) -> list[Column]:
+        labels = column(frame, labelCol)[0].cast("string")
+        return [labels, F.regexp_replace(labels, r"^(-?\d+)\.0+$", "$1")]  # MLlib users keep labels as doubles
 
     def _fitted_weight(self, frame: DataFrame) -> str | None:
         name = json.loads(self.summary.settings).get("weightCol")

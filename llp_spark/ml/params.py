@@ -1,6 +1,6 @@
 """Params that every learner and model shares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self
 
 from pyspark.ml.param import Param, Params, TypeConverters
@@ -10,6 +10,7 @@ from llp_spark.features.kernels import KERNELS
 from llp_spark.solver.dataset import SAMPLE_ROWS
 
 MAX_KERNEL_FEATURES = 8192
+Rule = tuple[Callable[[Any], bool], str]  # what a param's value must meet, and that in words
 
 
 def param(name: str, doc: str, convert: Callable[[Any], Any] = TypeConverters.identity) -> Param:
@@ -18,6 +19,10 @@ def param(name: str, doc: str, convert: Callable[[Any], Any] = TypeConverters.id
 
 def to_names(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else TypeConverters.toListString(value)
+
+
+def one_of(choices: Collection[str]) -> Rule:
+    return choices.__contains__, f"one of {', '.join(choices)}"
 
 
 class KeywordParams(Params):
@@ -33,7 +38,7 @@ class KeywordParams(Params):
     def __getitem__(self, name: str) -> Any:
         return self.getOrDefault(name) if self.isDefined(name) else None
 
-    def _require(self, rules: Mapping[str, tuple[Callable[[Any], bool], str]]) -> None:
+    def _require(self, rules: Mapping[str, Rule]) -> None:
         for name, (allowed, description) in rules.items():
             if self[name] is not None and not allowed(self[name]):
                 option = "".join(f"-{letter.lower()}" if letter.isupper() else letter for letter in name)
@@ -78,7 +83,7 @@ class FeatureParams(KeywordParams):
     def _check_feature_params(self) -> None:
         self._require(
             {
-                "kernel": (KERNELS.__contains__, f"one of {', '.join(KERNELS)}"),
+                "kernel": one_of(KERNELS),
                 "kernelFeatures": (lambda size: 2 <= size <= MAX_KERNEL_FEATURES, f"from 2 to {MAX_KERNEL_FEATURES:,}"),
                 "bandwidth": (lambda width: 0.01 <= width <= 100, "from 0.01 to 100"),
                 "regParam": (lambda penalty: 1e-12 <= penalty <= 1e6, "from 1e-12 to 1e6"),

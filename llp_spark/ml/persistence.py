@@ -11,10 +11,8 @@ from pyspark.sql import SparkSession
 
 from llp_spark.errors import InputError
 from llp_spark.ml.model_file import damaged
-from llp_spark.ml.storage import check_can_save, read_document, write_document
+from llp_spark.ml.storage import read_document, write_document
 from llp_spark.tables.locations import Location
-
-__all__ = ["Saved", "check_can_save", "load_model"]
 
 _MODELS = {
     "label-proportions": ("llp_spark.ml.model", "LabelProportionModel"),

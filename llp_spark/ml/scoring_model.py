@@ -14,10 +14,12 @@ from pyspark.sql import functions as F
 from llp_spark.engine.scoring import row_by_row
 from llp_spark.features.columns import Feature
 from llp_spark.ml.columns import check_outputs_are_new
-from llp_spark.ml.params import OutputParams, param
+from llp_spark.ml.params import OutputParams, Rule, param
 from llp_spark.ml.persistence import Saved
-from llp_spark.tables.names import column
+from llp_spark.tables.names import Names, column
 from llp_spark.tables.sources import Source
+
+THRESHOLD_RULE: dict[str, Rule] = {"threshold": (lambda threshold: 0 <= threshold <= 1, "from 0 to 1")}
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,16 @@ class ScoringModel(Saved, Model, OutputParams):
         """Every row and column, plus `predicted_label` and `probability` in plain types that any table can hold."""
         return self._with_scores(frame, self._checked_predict(frame, raw=False))
 
-    def index_labels(self, frame: DataFrame, labelCol: str = "label", outputCol: str = "label_index") -> DataFrame:
+    def index_labels(self, frame: DataFrame, labelCol: Names = "label", outputCol: str = "label_index") -> DataFrame:
         """Add true labels' positions in `classes`, which MLlib's evaluators need. Any other label gets null."""
-        labels = column(frame, labelCol)[0].cast("string")
-        classes = F.array(*map(F.lit, self.classes))
-        position = F.greatest(*(F.array_position(classes, text) for text in (labels, _without_point(labels))))
+        position = F.greatest(
+            *(F.array_position(F.lit(self.classes), text) for text in self._spellings(frame, labelCol))
+        )
         return frame.withColumn(outputCol, F.when(position > 0, (position - 1).cast("double")))
+
+    @abstractmethod
+    def _spellings(self, frame: DataFrame, labelCol: Any) -> list[Column]:
+        """The names that each row's true label may have among `classes`."""
 
     def record_source(self, source: Source, where: str | None) -> Self:
         """Note in the summary where the training rows were read."""
@@ -91,7 +97,7 @@ class ScoringModel(Saved, Model, OutputParams):
         return self._with_columns(dataset, [(name, values) for name, values in outputs if name], found.steps)
 
     def _checked_predict(self, frame: DataFrame, raw: bool) -> Prediction:
-        self._require({"threshold": (lambda threshold: 0 <= threshold <= 1, "from 0 to 1")})
+        self._require(THRESHOLD_RULE)
         return self._predict(frame, raw)
 
     def _with_scores(self, frame: DataFrame, found: Prediction) -> DataFrame:
@@ -107,8 +113,3 @@ class ScoringModel(Saved, Model, OutputParams):
         for added in (*steps, named):
             rows = rows.select("*", *(values.alias(name) for name, values in added.items()))
         return rows.drop(*(name for added in steps for name in added)) if steps else rows
-
-
-def _without_point(labels: Column) -> Column:
-    """MLlib users keep labels as doubles, and the class of 1.0 is "1"."""
-    return F.regexp_replace(labels, r"^(-?\d+)\.0+$", "$1")

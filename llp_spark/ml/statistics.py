@@ -30,6 +30,7 @@ class Aggregated:
     rows: dict[str, int]
     replaced: dict[str, int]
     sampled: bool
+    data_version: int | None
 
 
 class BagStatistics:
@@ -77,7 +78,7 @@ class BagStatistics:
                 self._write(table, together, creating, record | {"feature_map": identity})
         written = {period.name: period.rows for period in periods}
         replaced = {name: stored.rows[name] for name in written if stored and name in stored.rows}
-        return Aggregated(identity, written, replaced, bool(sample_rows))
+        return Aggregated(identity, written, replaced, bool(sample_rows), record.get("data_version"))
 
     def fit(self, where: str | None = None, **params: Any) -> LabelProportionModel:
         """The mean map, without the rows. `where` is SQL on `period` and `bag`; `params` are the estimator's."""

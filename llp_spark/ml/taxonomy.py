@@ -15,10 +15,9 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.ml import taxonomy_costs
 from llp_spark.ml.taxonomy_back_off import back_off_column
 from llp_spark.ml.taxonomy_counts import NodeColumns
-from llp_spark.ml.taxonomy_labels import Names, as_names
 from llp_spark.ml.taxonomy_risk import risks_of
 from llp_spark.tables.cells import text_of
-from llp_spark.tables.names import column
+from llp_spark.tables.names import Names, as_names, column
 from llp_spark.tables.taxonomies import TaxonomyLayout, read_tree
 from llp_spark.tables.taxonomy_weights import read_weights, weights_table
 from llp_spark.taxonomy.back_off import back_off, check_probabilities

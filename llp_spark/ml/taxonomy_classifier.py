@@ -9,14 +9,14 @@ from pyspark.sql import DataFrame
 
 from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.state import from_state, to_state
 from llp_spark.ml.columns import describe_features, feature_inputs, number_input, select_inputs
-from llp_spark.ml.params import FeatureParams, OutputParams, param, to_names
+from llp_spark.ml.params import FeatureParams, OutputParams, one_of, param, to_names
 from llp_spark.ml.persistence import Saved
-from llp_spark.ml.scoring_model import ScoringModel
+from llp_spark.ml.scoring_model import THRESHOLD_RULE, ScoringModel
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_labels import label_text
 from llp_spark.ml.taxonomy_model import TaxonomyModel
+from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
 from llp_spark.solver.dataset import Dataset
 from llp_spark.taxonomy.learn import METHODS, PROBABILISTIC, Settings, learn
 from llp_spark.taxonomy.paths import MAX_LEVELS, paths_of
@@ -59,25 +59,17 @@ class TaxonomyClassifier(Saved, Estimator, FeatureParams, OutputParams):
 
     def _check_params(self) -> None:
         self._check_feature_params()
-        self._require(
-            {
-                "method": (METHODS.__contains__, f"one of {', '.join(METHODS)}"),
-                "threshold": (lambda threshold: 0 <= threshold <= 1, "from 0 to 1"),
-            }
-        )
+        self._require({"method": one_of(METHODS)} | THRESHOLD_RULE)
         labels = {name.lower() for name in self["labelCol"]}
         if leaked := [name for name in self._feature_names() + self["textCols"] if name.lower() in labels]:
             raise InputError(f"{quote_some(leaked)} is both a feature and the label. Take it out of --feature-cols.")
 
     def _state(self) -> dict[str, Any]:
-        """A taxonomy that was given as an object, as plain data."""
-        return (
-            {} if isinstance(self["taxonomy"], str | None) else {"taxonomy": to_state(Taxonomy.read(self["taxonomy"]))}
-        )
+        return taxonomy_state(lambda: Taxonomy.read(self["taxonomy"]), self["taxonomy"])
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(taxonomy=from_state(state.get("taxonomy"), (Taxonomy, Tree)))
+        return cls(taxonomy=saved_taxonomy(state))
 
 
 def _spelt_like(labels: list[str], tree: Tree, separator: str) -> Tree:

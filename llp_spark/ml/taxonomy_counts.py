@@ -16,9 +16,9 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
 from llp_spark.ml.columns import number_input
-from llp_spark.ml.taxonomy_labels import Names, as_names, label_text
+from llp_spark.ml.taxonomy_labels import label_text
 from llp_spark.tables.cells import encode
-from llp_spark.tables.names import column
+from llp_spark.tables.names import Names, as_names, column
 from llp_spark.taxonomy.hierarchy import AnyHierarchy, check_counts
 from llp_spark.taxonomy.node_index import CHANGED, NodeIndex
 from llp_spark.taxonomy.risk import Cells, OverCells

@@ -8,13 +8,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from llp_spark.engine.scoring import look_up
-from llp_spark.features.state import from_state, to_state
-from llp_spark.ml.params import KeywordParams, param, to_names
+from llp_spark.ml.params import KeywordParams, one_of, param, to_names
 from llp_spark.ml.persistence import Saved
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_labels import label_text
+from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
 from llp_spark.tables.names import column
-from llp_spark.taxonomy.tree import Tree
 
 _METRICS = {"risk": "risk", "excessRisk": "excess_risk", "hierarchicalF1": "hierarchical_f1", "accuracy": "accuracy"}
 
@@ -39,7 +38,7 @@ class TaxonomyRiskEvaluator(Evaluator, KeywordParams, Saved):
 
     def setParams(self, **values: Any) -> Self:
         super().setParams(**values)
-        self._require({"metricName": (_METRICS.__contains__, f"one of {', '.join(_METRICS)}")})
+        self._require({"metricName": one_of(_METRICS)})
         return self
 
     def isLargerBetter(self) -> bool:
@@ -67,11 +66,8 @@ class TaxonomyRiskEvaluator(Evaluator, KeywordParams, Saved):
         return taxonomy if self["weights"] is None else taxonomy.with_weights(self["weights"], spark)
 
     def _state(self) -> dict[str, Any]:
-        """A path is saved as a param. A tree or weights given as an object are saved whole."""
-        if all(isinstance(self[name], str | None) for name in ("taxonomy", "weights")):
-            return {}
-        return {"taxonomy": to_state(self._taxonomy())}
+        return taxonomy_state(self._taxonomy, self["taxonomy"], self["weights"])
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(taxonomy=from_state(state["taxonomy"], (Taxonomy, Tree))) if state else cls()
+        return cls(taxonomy=saved_taxonomy(state))

@@ -1,7 +1,6 @@
-"""Columns of labels and predictions as text, and their distinct values with row counts."""
+"""Columns of labels and predictions as text."""
 
 import re
-from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -9,10 +8,8 @@ from pyspark.sql import types as T
 
 from llp_spark.errors import InputError
 from llp_spark.tables.keys import bag_key
-from llp_spark.tables.names import column
+from llp_spark.tables.names import Names, as_names, column
 from llp_spark.taxonomy.paths import SEPARATOR
-
-Names = str | Sequence[str]  # one column, or one column per level
 
 
 def label_text(frame: DataFrame, names: Names, separator: str = SEPARATOR) -> Column:
@@ -30,10 +27,6 @@ def label_text(frame: DataFrame, names: Names, separator: str = SEPARATOR) -> Co
     if not levels:
         raise InputError("No label column is named. Give one, or one for each level, with --label-col.")
     return levels[0] if len(levels) == 1 else _path(F.array(*levels), separator)
-
-
-def as_names(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _path(levels: Column, separator: str) -> Column:

@@ -4,7 +4,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -15,7 +15,8 @@ from llp_spark.features.columns import Feature
 from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.columns import feature_inputs
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.ml.taxonomy_labels import Names, label_text
+from llp_spark.ml.taxonomy_labels import label_text
+from llp_spark.tables.names import Names
 from llp_spark.tables.tabulation import sort_classes
 from llp_spark.taxonomy.classifier import Classifier
 from llp_spark.taxonomy.forks import Fork, Layout
@@ -79,11 +80,9 @@ class TaxonomyModel(ScoringModel):
         outputs = [("predicted_label", found.label), *found.more.items()]
         return self._with_columns(frame, outputs + [("probability", found.probability)] * self._gives_array(raw=False))
 
-    def index_labels(self, frame: DataFrame, labelCol: Names = "label", outputCol: str = "label_index") -> DataFrame:
-        """Add true labels' positions in `classes`, which MLlib's evaluators need. Any other label gets null."""
-        labels, classes = label_text(frame, labelCol, self.separator), F.lit(self.classes)
-        position = F.greatest(*(F.array_position(classes, text) for text in (labels, F.concat(labels, F.lit(ITSELF)))))
-        return frame.withColumn(outputCol, F.when(position > 0, (position - 1).cast("double")))
+    def _spellings(self, frame: DataFrame, labelCol: Names) -> list[Column]:
+        labels = label_text(frame, labelCol, self.separator)
+        return [labels, F.concat(labels, F.lit(ITSELF))]
 
     def _gives_array(self, raw: bool) -> bool:
         wanted = bool(self["probabilityCol"] or (raw and self["rawPredictionCol"]))

@@ -14,7 +14,8 @@ import numpy as np
 
 from llp_spark.proportions.counts import LARGE_BAG, Terms, all_classes, counts_of
 from llp_spark.proportions.likelihood import CrossFit, Likelihood, Prior, Usual, deal_folds
-from llp_spark.proportions.moments import AnchoredModel, BagModel, LinearModel, RowModel
+from llp_spark.proportions.links import AnchoredModel, LinearModel
+from llp_spark.proportions.moments import BagModel, RowModel
 from llp_spark.proportions.problem import Features, Problem
 from llp_spark.solver.bag_sums import BagSums
 from llp_spark.solver.dataset import Block

@@ -168,7 +168,7 @@ def fit_stored(problem: StoredProblem) -> Fitted:
 def _as_survey(bags: pa.Table, sample: Sample) -> Survey:
     keys = bags.column("bag").combine_chunks().cast(pa.large_string())
     sums = np.column_stack([bags.column("rows").to_numpy(), bags.column("weight").to_numpy()])
-    hashes = np.concatenate([hash_strings(keys[start : start + 10**5]) for start in range(0, len(keys), 10**5)])
+    hashes = hash_strings(keys)
     piece = sample.compact()
     kept = np.flatnonzero(np.isin(piece.rows.bags.hashes(), hashes))  # a filter may have left bags out
     if not len(kept):

@@ -2,10 +2,10 @@
 
 import json
 from dataclasses import asdict, dataclass
-from textwrap import fill
 from typing import Any
 
 from llp_spark.proportions.assumption import AssumptionTest
+from llp_spark.solver.describing import fit_line, under_headings
 
 
 @dataclass(frozen=True)
@@ -100,19 +100,16 @@ class Summary:
     def __str__(self) -> str:
         shares = [f"{name} {share:.1%}" for name, share in zip(self.classes, self.target_shares, strict=True)]
         unused = f" ({self.unused_bags:,} more have proportions but no rows)" if self.unused_bags else ""
-        width = f", bandwidth {self.bandwidth:g}" if self.bandwidth else ""
-        ending = "" if self.converged else ", STOPPED SHORT of the optimum"
-        passes = f"{self.passes} pass{'es' * (self.passes != 1)}"
         lines = [
             ("Data", f"{self.rows:,} rows in {self.bags:,} bags{unused}"),
             ("Classes", ", ".join(shares[:8]) + (f" and {len(shares) - 8} more" if len(shares) > 8 else "")),
             ("Method", f"{self.method}. {self.reason}"),
-            ("Fit", f"{self.kernel} kernel{width}, lambda {self.penalty:.2g}, {passes}{ending}"),
+            ("Fit", fit_line(self)),
             *_trust_lines(self.trust),
             *(("Note", note) for note in self.notes),
             ("Verdict", " ".join([f"{self.trust.verdict}.", *self.trust.reasons])),
         ]
-        return "\n".join(fill(f"{name:<12}{text}", 116, subsequent_indent=" " * 12) for name, text in lines)
+        return under_headings(lines)
 
     __repr__ = __str__
 

@@ -16,6 +16,8 @@ from llp_spark.proportions.fitted import Probes, Unmixing
 from llp_spark.proportions.problem import Problem
 
 IMPLIED_ROWS = 30.0  # the usual n₀
+_LEAST_RESIDUAL = 0.01  # of a summary's variance
+_SURENESS_SLACK = 0.03  # the last summary is a probability, on which refits differ by about this much
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,10 @@ def fit_unmixing(
     mean_variances = _mean_variances(system, errors, implied_rows, row_variances + refit_variances)
 
     residuals = view.held_out[:, classes:] - row_shares @ probe_means
-    whitening = _whitening(_second_moments(residuals, weights), 1e-4)
+    # With few distinct rows the shares explain every summary, and the refits' own quirks would raise the alarm.
+    spread = np.average(np.square(view.held_out[:, classes:] - prior @ probe_means), 0, weights)
+    floor = np.append(_LEAST_RESIDUAL * spread[:-1], _LEAST_RESIDUAL * spread[-1] + _SURENESS_SLACK**2)
+    whitening = _whitening(_second_moments(residuals, weights) + np.diag(floor), 1e-4)
     probes = Probes(probe_means, whitening, by_class.T @ np.square(residuals @ whitening).sum(axis=1))
     return Unmixing(matrix, offset, metric, row_variances, errors, mean_variances, blind), probes
 

@@ -173,7 +173,7 @@ def _thin(found: Survey | Problems, partition: int) -> Survey | Problems:
 def _sorted_bags(survey: Survey) -> Bags:
     counts = survey.bags.merged()
     keys = counts.keys[0]
-    hashes = np.concatenate([hash_strings(keys[start : start + 10**5]) for start in range(0, len(keys), 10**5)])
+    hashes = hash_strings(keys)
     order = np.argsort(hashes)
     if not np.diff(hashes[order]).all():
         twins = keys.take(order[np.flatnonzero(np.diff(hashes[order]) == 0)[0] :][:2]).to_pylist()

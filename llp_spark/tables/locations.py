@@ -27,6 +27,13 @@ def is_table(spark: SparkSession, location: str) -> bool:
     return "." in location or spark.catalog.tableExists(location)
 
 
+def describe_table(spark: SparkSession, table: str) -> dict[str, str]:
+    """Its details, such as "Provider" and "Location"."""
+    rows = [(row[0], row[1]) for row in spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()]
+    start = next((at for at, row in enumerate(rows) if row[0].startswith("# Detailed")), len(rows))
+    return dict(rows[start:])
+
+
 def full_path(location: Location) -> str:
     """A URI as it is, and any other path from the root, since Delta's SQL takes no relative one."""
     path = os.fspath(location)

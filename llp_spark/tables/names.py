@@ -1,5 +1,6 @@
 """Users' column names, whatever characters they hold, to Spark columns."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 from pyspark.sql import Column, DataFrame
@@ -7,6 +8,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StructField, StructType
 
 from llp_spark.errors import InputError, quote_some
+
+Names = str | Sequence[str]  # one column, or several
 
 
 def quoted(name: str) -> str:
@@ -54,3 +57,7 @@ def _path(schema: DataType, name: str) -> list[StructField] | None:
             if name.lower().startswith(prefix.lower()) and (rest := _path(field.dataType, name[len(prefix) :])):
                 return [field, *rest]
     return None
+
+
+def as_names(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

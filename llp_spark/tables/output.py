@@ -5,7 +5,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -24,8 +23,8 @@ from llp_spark.tables.delta_output import (
 from llp_spark.tables.file_output import renamable_path, write_files
 from llp_spark.tables.files import spark_errors
 from llp_spark.tables.locations import Location
-from llp_spark.tables.names import quoted
-from llp_spark.tables.sources import Source, filtered
+from llp_spark.tables.overlap import check_is_no_input
+from llp_spark.tables.sources import filtered
 
 _FORMATS = {".csv": "csv", ".csv.gz": "csv", ".parquet": "parquet"}
 _SPARKS_OWN = re.compile(r".*\.crc|_SUCCESS|_temporary|_(started|committed)_.*|\.DS_Store")
@@ -44,7 +43,7 @@ class Destination:
         location: Location,
         overwrite: bool = False,
         replace_where: str | None = None,
-        inputs: Iterable[Location | Source | None] = (),
+        inputs: Iterable[Location | None] = (),
     ) -> None:
         self.spark, self.location = spark, os.fspath(location)
         self.overwrite, self.replace_where = overwrite, replace_where
@@ -53,7 +52,7 @@ class Destination:
         self._check_request()
         with spark_errors(f"Cannot write {self.location}"):
             self.is_table = locations.is_table(spark, self.location)
-            self._check_is_no_input(inputs)
+            check_is_no_input(spark, self.location, inputs)
             self._target = None if self.format == "delta" else renamable_path(spark, self.path)
             self.exists = self._find_table() if self.is_table else self._find_files()
             if self.format == "delta":
@@ -170,36 +169,9 @@ class Destination:
         problem = f'Cannot apply --replace-where "{self.replace_where}" to {self.location}'
         filtered(frame, str(self.replace_where), problem)
 
-    def _check_is_no_input(self, inputs: Iterable[Location | Source | None]) -> None:
-        own = self._places(self.location)
-        for given in filter(None, inputs):
-            name = given.location if isinstance(given, Source) else os.fspath(given)
-            theirs = self._places(name)
-            if any(_holds(ours, other) or _holds(other, ours) for ours in own for other in theirs):
-                raise InputError(
-                    f"The output {self.location} is, holds or lies in the input {name}, which a rerun would need "
-                    "unchanged. Write somewhere else."
-                )
-
-    def _places(self, location: str) -> list[str]:
-        """A table's name and its storage; for a view, the files that it reads."""
-        if not locations.is_table(self.spark, location):
-            return [_canonical(locations.full_path(location))]
-        if not self.spark.catalog.tableExists(location):
-            return []
-        table = self.spark.catalog.getTable(location)
-        name = "table:" + ".".join(map(quoted, [table.catalog or "", *(table.namespace or []), table.name])).lower()
-        stored = [self._describe(location).get("Location")]
-        return [name, *map(_canonical, filter(None, stored) if stored[0] else self.spark.table(location).inputFiles())]
-
-    def _describe(self, table: str) -> dict[str, str]:
-        rows = [(row[0], row[1]) for row in self.spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()]
-        start = next((at for at, row in enumerate(rows) if row[0].startswith("# Detailed")), len(rows))
-        return dict(rows[start:])
-
     def _find_table(self) -> bool:
         if self.spark.catalog.tableExists(self.location):
-            if self._describe(self.location).get("Provider", "").lower() != "delta":
+            if locations.describe_table(self.spark, self.location).get("Provider", "").lower() != "delta":
                 raise InputError(f"{self.location} exists, and is not a Delta table. Choose another name.")
             return True
         schema = re.sub(r"\.(\w+|`(?:[^`]|``)+`)$", "", self.location)
@@ -233,14 +205,3 @@ class Destination:
                 "moment when it is lost. Write a Delta table, or to a new path."
             )
         return bool(files)
-
-
-def _canonical(path: str) -> str:
-    local = locations.driver_path(path)
-    return os.path.realpath(local) if local else re.sub(r"^dbfs:/+", "/", path).rstrip("/")
-
-
-def _holds(outer: str, inner: str) -> bool:
-    """`outer` may be a pattern."""
-    path = PurePosixPath(inner)
-    return path.is_relative_to(outer) or any(folder.match(outer) for folder in [path, *path.parents])

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.tables.cells import fold, is_empty, matches, text_of
+from llp_spark.tables.cells import NO_TEXT, fold, is_empty, matches, text_of
 from llp_spark.tables.files import SeveralFilesError, is_local_file, read_text
 from llp_spark.tables.grids import HEADER_WITHIN
 from llp_spark.tables.layout import option
@@ -31,6 +31,7 @@ _PARENTS = ("parent", "parent id", "parent node", "parent code", "parent categor
 _NAMES = ("name", "title", "category name", "category", "label")
 _PATHS = ("path", "full path", "category path")
 _LEVEL_WORDS = ("tier", "level", "lvl", "cat", "category", "l")
+_NO_PARENT = r"null|none|na|n/a|#n/a|nan|\\N|-"
 _TEXT_FILE = r".*\.(csv|tsv|txt|obo|taxonomy)(\.gz)?"
 _BINARY_FILE = r".*\.(parquet|xls[xmb]?|ods)(#.+)?"
 _FORMS = (
@@ -106,6 +107,8 @@ def _tree_of_edge_list(
     sheet: Sheet, node: int, parent: int, path: int | None, levels: Sequence[int], layout: TaxonomyLayout
 ) -> Tree:
     nodes, above = _filled(sheet, node), sheet.text(parent)
+    # Databases and R write a word for the top's parent.
+    above = pc.if_else(matches(above, _NO_PARENT) & ~np.asarray(pc.is_in(above, sheet.text(node))), NO_TEXT, above)
     if matches(above.drop_null(), r"\d+\.0").all() and not matches(sheet.text(node), r"\d+\.0").any():
         above = pc.utf8_slice_codeunits(above, 0, -2)  # pandas writes whole numbers so when a cell is empty
     names = nodes
@@ -174,6 +177,8 @@ def _read_headless(spark: SparkSession | None, location: str, layout: TaxonomyLa
         text = read_text(spark, location, layout.encoding)
     except SeveralFilesError:
         return None
+    if name.endswith((".json", ".jsonl", ".yml", ".yaml", ".xml", ".owl")):
+        raise InputError(f"Cannot read a taxonomy from {location}. Save it as CSV, or give Python a dict. {_FORMS}")
     if name.endswith((".obo", ".obo.gz")):
         return tree_of_obo(text, location, layout.several_parents)
     lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("#")]

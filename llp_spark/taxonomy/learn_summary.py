@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 
 from llp_spark.features.columns import Columns
 from llp_spark.solver.dataset import Block
+from llp_spark.solver.describing import fit_line, under_headings
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.classifier import Classifier
 from llp_spark.taxonomy.costs import Costs
@@ -55,20 +55,17 @@ class Summary:
 
     def __str__(self) -> str:
         grades = self.held_out
-        width = f", bandwidth {self.bandwidth:g}" if self.bandwidth else ""
-        passes = f"{self.passes} pass{'es' * (self.passes != 1)}"
-        ending = "" if self.converged else ", STOPPED SHORT of the optimum"
         lines = {
             "Data": f"{self.rows:,} rows in {self.classes:,} classes, at depths up to {self.depth:,}",
             "Method": f"{self.method}, {self.parameters:,} parameters",
-            "Fit": f"{self.kernel} kernel{width}, lambda {self.penalty:.2g}, {passes}{ending}",
+            "Fit": fit_line(self),
             "Held out": f"{grades.rows:,} rows drawn at random. If several rows describe one item, new items do worse.",
             "Risk": f"{grades.risk:.3f}; without backing off {grades.likeliest_risk:.3f}; "
             f"always answering the root {grades.root_risk:.3f}",
             "Exact": f"{grades.accuracy:.1%}, with {grades.backed_off:.1%} backed off; "
             f"without backing off {grades.likeliest_accuracy:.1%}",
         }
-        return "\n".join(fill(f"{name:<12}{text}", 116, subsequent_indent=" " * 12) for name, text in lines.items())
+        return under_headings(lines.items())
 
     __repr__ = __str__
 

@@ -84,10 +84,12 @@ class Risks:
         return "\n".join(lines)
 
     def costliest(self, prediction_col: str, limit: int = 5) -> str:
-        """The true labels on which the most is lost, each with its share of the loss."""
-        loss, nodes = self[prediction_col].label_loss, self.weights.tree.nodes
+        """The true labels on which the most is lost, each with its share of the loss. An id gets its name."""
+        loss, tree = self[prediction_col].label_loss, self.weights.tree
         worst = [at for at in np.argsort(-loss, kind="stable")[:limit] if loss[at] > 0]
-        return "; ".join(f"{nodes[at]} ({loss[at] / loss.sum():.1%})" for at in worst)
+        names = ["" if tree.nodes[at].endswith(tree.names[at]) else f" {tree.names[at]}" for at in worst]
+        shown = zip(worst, names, strict=True)
+        return "; ".join(f"{tree.nodes[at]}{name} ({loss[at] / loss.sum():.1%})" for at, name in shown)
 
 
 def _interval(lower: float, upper: float) -> str:

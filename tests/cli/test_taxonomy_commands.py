@@ -43,6 +43,7 @@ def test_weights(weights):
     assert float(rows[4]["weight"]) == pytest.approx(np.log(5))
     assert (rows[6]["weight"], float(rows[6]["harmonic_weight"])) == ("", pytest.approx(11 / 6))
     assert (summary["rows"], summary["nodes_without_rows"]) == (8, 1)
+    assert list(summary)[:4] == ["command", "data", "data_version", "where"]
 
 
 def test_costs_from_stored_weights(run, weights):

@@ -10,7 +10,8 @@ from pyspark.ml.feature import SQLTransformer
 from llp_spark.errors import InputError
 from llp_spark.ml.model_file import decode, encode
 from llp_spark.ml.params import OutputParams
-from llp_spark.ml.persistence import Saved, check_can_save, load_model
+from llp_spark.ml.persistence import Saved, load_model
+from llp_spark.ml.storage import check_can_save
 
 
 class Shift(Transformer, OutputParams, Saved):
@@ -70,6 +71,8 @@ def test_a_pipeline_saves_overwrites_and_loads(spark, tmp_path, monkeypatch):
     PipelineModel([Shift([1]), double]).save(str(tmp_path / "pipeline"))
     PipelineModel([Shift([2, 3]), double]).write().overwrite().save(str(tmp_path / "pipeline"))
     assert PipelineModel.load(str(tmp_path / "pipeline")).transform(spark.range(1)).first().id == 10
+    with pytest.raises(InputError, match=r"holds a Pipeline.*pipeline/stages/0_Shift"):
+        load_model(tmp_path / "pipeline")
 
 
 def test_a_folder_that_is_no_model_is_neither_touched_nor_loaded(spark, tmp_path):

@@ -12,6 +12,7 @@ from llp_spark.ml import taxonomy_counts
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_evaluator import TaxonomyRiskEvaluator
 from llp_spark.ml.taxonomy_risk import risk_table
+from llp_spark.tables.names import quoted
 from tests.taxonomy.by_hand import COSTS, EDGES, EXCESS_RISK, LABELS, PREDICTIONS, RISK, harmonic
 
 EXAMPLE = Taxonomy.read(EDGES)
@@ -103,6 +104,8 @@ def test_a_large_trees_path_by_hashes_gives_the_same_results(spark, rows, monkey
     inner = spark.createDataFrame([("A", "A", 2), ("a1", "A", 1), ("B", "b2", 0)], ["label", "guess", "n"])
     monkeypatch.setattr(taxonomy_counts, "LARGE_TREE", 0)
     assert EXAMPLE.risk(rows, ODD, "rows")["rows"].risk == pytest.approx(RISK)
+    perfect = EXAMPLE.risk(rows.withColumn("copy", rows[quoted(ODD)]), ODD, "copy")["copy"]
+    assert (perfect.risk, perfect.accuracy, perfect.hierarchical_f1) == (0, 1, 1)
     # Two rows of "A (itself)" cost H(2) − H(1) each, and one of a1 costs H(2) − H(0).
     assert EXAMPLE.risk(inner, "label", "guess", countCol="n")["guess"].risk == pytest.approx(2.5 / 3)
     respelt = inner.withColumn("label", F.concat(F.lit("R > "), "guess")).where("n > 0")

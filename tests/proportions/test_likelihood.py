@@ -11,7 +11,8 @@ from llp_spark.proportions import likelihood_passes
 from llp_spark.proportions.counts import counts_of
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.likelihood import Likelihood, penalty_shape
-from llp_spark.proportions.moments import AnchoredModel, LinearModel, RowModel
+from llp_spark.proportions.links import AnchoredModel, LinearModel
+from llp_spark.proportions.moments import RowModel
 from llp_spark.proportions.problem import Problem, Settings
 from tests.simulate import precincts
 

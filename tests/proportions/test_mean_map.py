@@ -178,3 +178,11 @@ def test_bound_and_conditioning_of_pure_bags():
     bound = (2 + np.sqrt(np.log(3 / 0.05))) * (500**-0.5 + np.sqrt(0.04 / 100 + 0.64 / 400))
     assert error_bound(np.eye(2), np.array([100, 400]), np.array([0.2, 0.8]), 500) == pytest.approx(bound)
     assert condition_number(np.array([[0.6, 0.4], [0.4, 0.6]]), np.ones(2)) == pytest.approx(5)
+
+
+def test_a_tiny_penalty_does_not_let_all_scores_drift_together():
+    frame, bags = drawn_by_label(np.eye(3), 200, gap=1.5)
+    fitted = local_fit.fit(frame, bags, kernel="linear", method="mean-map", penalty=1e-10)
+    points = frame.drop(columns="label")
+    expected = LogisticRegression(C=1e9, tol=1e-9).fit(points, frame["label"]).predict_proba(points)
+    np.testing.assert_allclose(local_fit.probabilities(fitted, frame), expected, atol=2e-3)

@@ -181,3 +181,13 @@ def test_cutting_batches_again_splits_no_group_and_loses_no_row(seed):
     found = [batch["key"].to_numpy() for batch in whole_groups(batches, "key")]
     assert np.concatenate(found).tolist() == keys.tolist()
     assert sum(len(set(part)) for part in found) == len(set(keys))
+
+
+@pytest.mark.parametrize("flags", [1, 2])
+def test_a_table_of_few_cells_is_not_unusual_to_its_own_model(flags):
+    rng = np.random.default_rng(0)
+    bags = rng.integers(40, size=20_000)
+    labels = 1 * (rng.random(20_000) < rng.uniform(0.1, 0.9, 40)[bags])
+    cells = rng.random((20_000, flags)) < rng.uniform(0.1, 0.9, (2, flags))[labels]
+    frame = pd.DataFrame(cells.astype(str).astype(object)).assign(label=labels)
+    assert not shares_of(local_fit.fit(frame, bags, kernel_features=64), frame).unusual[0]

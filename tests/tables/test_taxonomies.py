@@ -189,3 +189,17 @@ def test_the_faults_of_published_taxonomies_are_named(shared_data, caplog):
     assert sum(node.isdigit() for node in tree.nodes) == 583
     with pytest.raises(InputError, match=r"several parents: .* and 16 more"):
         Taxonomy.read(shared_data / "unit-ontology/uo.obo")
+
+
+@pytest.mark.parametrize("word", ["NULL", "NA", "None", "\\N", "-"])
+def test_a_word_for_no_parent_is_no_node(tmp_path, word):
+    (tmp_path / "tree.csv").write_text(f"node,parent\n1,{word}\n2,1.0\n3,1.0\n")
+    assert Taxonomy.read(tmp_path / "tree.csv").tree.nodes == ("1", "2", "3")
+    (tmp_path / "tree.csv").write_text(f"node,parent\n{word},\nUS,{word}\n")
+    assert Taxonomy.read(tmp_path / "tree.csv").tree.nodes == (word, "US")
+
+
+def test_a_nested_format_is_named_as_the_cause(tmp_path):
+    (tmp_path / "tree.json").write_text('{"A": {"a1": {}, "a2": {}}}')
+    with pytest.raises(InputError, match=r"tree\.json\. Save it as CSV"):
+        Taxonomy.read(tmp_path / "tree.json")

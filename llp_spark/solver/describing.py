@@ -1,0 +1,22 @@
+"""How every learner's summary is printed."""
+
+from collections.abc import Iterable
+from textwrap import fill
+from typing import Any
+
+_HEADING_WIDTH = 12
+
+
+def fit_line(summary: Any) -> str:
+    """For a summary with a kernel, a bandwidth, a penalty, its passes and whether it converged."""
+    width = f", bandwidth {summary.bandwidth:g}" if summary.bandwidth else ""
+    passes = f"{summary.passes} pass{'es' * (summary.passes != 1)}"
+    ending = "" if summary.converged else ", STOPPED SHORT of the optimum"
+    return f"{summary.kernel} kernel{width}, lambda {summary.penalty:.2g}, {passes}{ending}"
+
+
+def under_headings(lines: Iterable[tuple[str, str]]) -> str:
+    indent = " " * _HEADING_WIDTH
+    return "\n".join(
+        fill(f"{heading:<{_HEADING_WIDTH}}{text}", 116, subsequent_indent=indent) for heading, text in lines
+    )
