@@ -13,7 +13,7 @@ from llp_spark.features.hashing import hash_cells, mix
 _FAULTS = {
     "infinite": "is infinite",
     "null": "is a null vector",
-    "length": "has another length than the first vectors had",
+    "length": "has not the length that the feature map was made for",
 }
 
 
