@@ -27,8 +27,11 @@ _LABELS = f"{_ROWS} --label-col path"
 COMMANDS = {
     "fit": f"{_ROWS} --bag-col bag --proportions totals.parquet --model out/model",
     "score": f"{_ROWS} --model out/model --output out/scored",
+    "score, known totals": f"{_ROWS} --model out/model --proportions totals.parquet --output out/adjusted",
     "prevalence": f"{_ROWS} --model out/model --by bag --output out/shares",
-    "aggregate": f"{_ROWS} --bag-col bag --period-col day --output out/statistics",
+    "prevalence, subgroups": f"{_ROWS} --model out/model --subgroups guess --output out/subgroups",
+    "aggregate": f"{_ROWS} --bag-col bag --period-col day --keep-sample --output out/statistics",
+    "fit, from statistics": "--statistics out/statistics --proportions totals.parquet --model out/refit",
     "report": "--model out/model --output out/report.html",
     "taxonomy weights": f"{_LABELS} --output out/weights",
     "taxonomy costs": f"{_LABELS} --output out/costs",
@@ -53,7 +56,7 @@ def time_commands(way: str, commands: list[str], run: Callable[[str, list[str]],
     out = tempfile.mkdtemp(dir=".")
     for command in commands:
         options = COMMANDS[command].replace("out/", f"{out}/").split()
-        print(f"{way:<16}{command:<20}{timed(partial(run, command, options))[0]:.1f} s", flush=True)
+        print(f"{way:<16}{command:<24}{timed(partial(run, command.split(',')[0], options))[0]:.1f} s", flush=True)
 
 
 def in_session(way: str, commands: list[str]) -> None:
