@@ -17,7 +17,7 @@ from llp_spark.cli.options import (
     penalty_option,
     saving_options,
 )
-from llp_spark.cli.proportions_options import proportions_options
+from llp_spark.cli.proportions_options import proportions_options, with_encoding
 from llp_spark.cli.session import get_session
 from llp_spark.errors import InputError
 
@@ -88,7 +88,9 @@ def command(
 
     check_can_save(spark, model_path, overwrite)
     if data is None:
-        model = BagStatistics(spark, str(statistics)).fit(where, **as_params(options))
+        model = BagStatistics(spark, str(statistics)).fit(
+            where, **as_params(with_encoding(options, options["encoding"]))
+        )
     else:
         model = _fit_rows(spark, data, where, target_data, options)
     summary = model.summary
@@ -109,7 +111,7 @@ def _fit_rows(
     from llp_spark.ml.classifier import LabelProportionClassifier
     from llp_spark.tables.sources import read_source
 
-    estimator = LabelProportionClassifier(**as_params(options))
+    estimator = LabelProportionClassifier(**as_params(with_encoding(options, options["encoding"])))
     names = options["feature_cols"] or []
     text_cols = [name for name in options["bag_col"] if name not in names] + (options["text_cols"] or [])
     number_cols = [*names, *filter(None, [options["weight_col"]])]

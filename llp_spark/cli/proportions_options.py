@@ -1,5 +1,8 @@
 """The options that say where a table of proportions is, and how to read it."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import click
 
 from llp_spark.cli.options import NAMES, option_group
@@ -9,6 +12,7 @@ proportions_options = option_group(
     click.option("--proportions", metavar="SRC", help="Each bag's class counts, fractions or percentages."),
     click.option("--proportions-where", metavar="SQL", help="Picks rows of the proportions, such as one contest."),
     click.option("--proportions-bag-col", type=NAMES, help="The proportions' bag columns, if not named as the data's."),
+    click.option("--proportions-encoding", metavar="NAME", help="The proportions' encoding, if it is not the data's."),
     click.option("--label-col", metavar="COL", help="The class column of a long table of proportions."),
     click.option("--count-col", metavar="COL", help="The value column of a long table, or the column of positives."),
     click.option("--class-cols", type=NAMES, help="The columns of a wide table that are classes."),
@@ -20,3 +24,9 @@ proportions_options = option_group(
     click.option("--noise-scale", type=float, help="The standard deviation of the privacy noise on each count."),
     click.option("--suppressed-below", type=float, help="Counts under this were withheld."),
 )
+
+
+def with_encoding(options: Mapping[str, Any], encoding: str | None) -> dict[str, Any]:
+    """The options, with the proportions' encoding under its name in Python."""
+    others = {name: value for name, value in options.items() if name != "proportions_encoding"}
+    return others | {"encoding": options["proportions_encoding"] or encoding}

@@ -77,7 +77,8 @@ def _taxonomy_or_risks(spark: SparkSession, options: dict[str, Any]) -> Any:
         taxonomy = taxonomy.with_weights(options["weights"], spark)
     labels, named = options["label_col"], options["prediction_cols"]
     ids = [*labels, *(risk_text_cols(options) if named else ())]
-    frame = read_source(spark, options["data"], options["where"], options["encoding"], text_cols=ids).frame
+    counts = [options["count_col"]] if options["count_col"] else None
+    frame = read_source(spark, options["data"], options["where"], options["encoding"], ids, number_cols=counts).frame
     if not named:
         return taxonomy.calibrate(frame, labels, options["count_col"])
     predictions, groups = prediction_columns(frame, named), options["group_col"] or ()

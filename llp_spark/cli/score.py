@@ -15,7 +15,7 @@ from llp_spark.cli.scoring import (
     read_rows,
 )
 from llp_spark.cli.session import get_session
-from llp_spark.errors import InputError
+from llp_spark.errors import InputError, quote_some
 
 
 @click.command("score")
@@ -46,6 +46,7 @@ def command(
     spark = get_session()
     from pyspark.sql import functions as F
 
+    from llp_spark.ml.columns import unfamiliar_categories
     from llp_spark.ml.model import LabelProportionModel
     from llp_spark.ml.persistence import load_model
     from llp_spark.tables.csv_source import as_written
@@ -77,6 +78,12 @@ def command(
     text = f"Wrote {rows:,} rows to {output}" + (f", in place of {replaced:,}." if replaced else ".")
     if unscored:
         text += f" {unscored:,} could not be scored (a null vector, a wrong length or an infinity), and have nulls."
+    if unfamiliar := unfamiliar_categories(source.frame, model.encoder):
+        text += (
+            f" In the first rows, {quote_some(unfamiliar)} has none of the values that were common when the model was"
+        )
+        text += " fitted. Check their spelling and letter case."
+    record["unfamiliar_columns"] = unfamiliar
     emit(
         text, record | {"output": output, "rows": rows, "replaced_rows": replaced, "unscored_rows": unscored}, json_path
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from llp_spark.cli.options import NAMES, as_params, option_group, origin
-from llp_spark.cli.proportions_options import proportions_options
+from llp_spark.cli.proportions_options import proportions_options, with_encoding
 from llp_spark.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ known_shares_options = option_group(
 
 def layout_params(options: Mapping[str, Any], encoding: str) -> dict[str, Any]:
     """`known_shares_options`, as the model's methods take them."""
-    return as_params({**options, "encoding": options["proportions"] and encoding})
+    return as_params(with_encoding(options, options["proportions"] and encoding))
 
 
 def read_rows(
@@ -61,7 +61,7 @@ def check_has_rows(source: "Source", where: str | None) -> None:
     """Writing no rows would empty the table or the period."""
     from llp_spark.tables.files import spark_errors
 
-    with spark_errors(f"Cannot read {source.location}"):
+    with spark_errors(f"Cannot read {source.location}" + (f' with --where "{where}"' if where else "")):
         if source.frame.isEmpty():
             problem = (
                 f'No row of {source.location} meets --where "{where}"' if where else f"{source.location} has no rows"

@@ -150,7 +150,8 @@ class _Job:
         from llp_spark.tables.sources import read_source
 
         data, where, encoding, labels = (self.options[name] for name in ("data", "where", "encoding", "label_col"))
-        source = read_source(self.spark, data, where, encoding, text_cols=[*labels, *more_ids])
+        counts = [self.options["count_col"]] if self.options["count_col"] else None
+        source = read_source(self.spark, data, where, encoding, [*labels, *more_ids], number_cols=counts)
         self.record["data_version"] = source.version
         return source.frame
 

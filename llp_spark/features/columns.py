@@ -22,10 +22,12 @@ class Feature:
     """A user's column. A "string" may prove to be a category or text.
 
     The i-th feature travels as column `x{i}`, unless it is a number and the batch has `PACKED_NUMBERS`.
+    is_time: whether a number stands for dates or times. Format 1 did not say.
     """
 
     name: str
     kind: Kind
+    is_time: bool | None = None
 
 
 @dataclass(frozen=True)

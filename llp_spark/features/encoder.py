@@ -11,6 +11,7 @@ from scipy import sparse
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Columns, Feature, Matrix, Strings
 from llp_spark.features.hashing import hash_strings
+from llp_spark.features.numerals import NUMBER, find_form, read_numerals
 from llp_spark.features.scaling import Scaler, fit_scaler
 from llp_spark.features.survey import Survey
 from llp_spark.features.text import HASH_WIDTH, bucket, count_terms, split_words
@@ -30,6 +31,10 @@ class Category:
     levels: tuple[str, ...]
     kept: np.ndarray
 
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
     def encode(self, column: Strings, out: np.ndarray) -> sparse.csr_array | None:
         level = pc.index_in(column.values, pa.array(self.levels, pa.large_string())).fill_null(-1).to_numpy()
         np.equal(level[column.codes, None], np.arange(len(self.levels)), out=out, casting="unsafe")
@@ -41,6 +46,22 @@ class Category:
         row_starts = np.concatenate([[0], np.cumsum(hashed)]).astype(np.int32)
         cells = np.full(row_starts[-1], 0.5, np.float32), position[column.codes[hashed]], row_starts
         return sparse.csr_array(cells, shape=(len(hashed), len(self.kept)))
+
+
+@dataclass(frozen=True)
+class Numerals(Category):
+    """Strings that spell numbers or dates in this `form`. Whole numbers may be codes, so those are hashed as well."""
+
+    form: str
+    scaler: Scaler
+
+    @property
+    def width(self) -> int:
+        return self.scaler.width
+
+    def encode(self, column: Strings, out: np.ndarray) -> sparse.csr_array | None:
+        self.scaler.write(read_numerals(column.values, self.form)[column.codes, None], out)
+        return super().encode(column, out[:, :0])
 
 
 @dataclass(frozen=True)
@@ -95,7 +116,7 @@ class Encoder:
 
     @property
     def dense_width(self) -> int:
-        levels = sum(len(part.levels) for part in self.strings if isinstance(part, Category))
+        levels = sum(part.width for part in self.strings if isinstance(part, Category))
         return levels + sum(part.width for part in (self.numbers, *self.vectors) if isinstance(part, Scaler))
 
     @property
@@ -115,8 +136,8 @@ class Encoder:
                 wide.append(part.encode(matrix))
         for string_part, column in zip(self.strings, columns.strings, strict=True):
             if isinstance(string_part, Category):
-                wide.append(string_part.encode(column, dense[:, start : start + len(string_part.levels)]))
-                start += len(string_part.levels)
+                wide.append(string_part.encode(column, dense[:, start : start + string_part.width]))
+                start += string_part.width
             else:
                 wide.append(string_part.encode(column))
         wide = [matrix for matrix in wide if matrix is not None and matrix.shape[1]]
@@ -143,7 +164,7 @@ def fit_encoder(features: Sequence[Feature], survey: Survey, weights: np.ndarray
     strings = [
         _fit_text(terms, rows, room)
         if feature.kind == "text" or _reads_as_text(column)
-        else _fit_category(column, sample.copies, values, room)
+        else _fit_category(column, sample.copies, weights, values, room)
         for feature, column, values, terms in zip(
             string_features, columns.strings, survey.values, survey.terms, strict=True
         )
@@ -177,11 +198,17 @@ def _fit_text(terms: sparse.csr_array, rows: int, room: int) -> Text:
     return Text(kept, (1 + np.log((1 + rows) / (1 + counts))).astype(np.float32))
 
 
-def _fit_category(column: Strings, copies: np.ndarray, values: sparse.csr_array, room: int) -> Category:
+def _fit_category(
+    column: Strings, copies: np.ndarray, weights: np.ndarray, values: sparse.csr_array, room: int
+) -> Category:
+    kept, _ = _most_frequent(values, _HASHED_LEVEL_ROWS, min(room, HASH_WIDTH))
+    if form := find_form(column.values):
+        numbers = read_numerals(column.values, form)
+        may_be_codes = form == NUMBER and not (numbers % 1 > 0).any()
+        return Numerals((), kept if may_be_codes else kept[:0], form, fit_scaler(numbers[column.codes, None], weights))
     counts = column.counts(copies)
     named = [code for code in np.argsort(-counts, kind="stable")[:_NAMED_LEVELS] if counts[code] >= _NAMED_LEVEL_ROWS]
     levels = column.values.take(pa.array(named, pa.int64()))
-    kept, _ = _most_frequent(values, _HASHED_LEVEL_ROWS, min(room, HASH_WIDTH))
     return Category(tuple(levels.to_pylist()), np.setdiff1d(kept, bucket(hash_strings(levels))))
 
 

@@ -8,13 +8,24 @@ import numpy as np
 
 from llp_spark.features.columns import Feature
 from llp_spark.features.design import Basis
-from llp_spark.features.encoder import Category, Encoder, SparseVector, Text
+from llp_spark.features.encoder import Category, Encoder, Numerals, SparseVector, Text
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.kernels import Kernel
 from llp_spark.features.scaling import Scaler
 
 # The names of these classes and of their fields are part of the saved format.
-FEATURE_CLASSES = (Basis, Category, Encoder, Feature, FeatureMap, Scaler, SparseVector, Text, *get_args(Kernel))
+FEATURE_CLASSES = (
+    Basis,
+    Category,
+    Encoder,
+    Feature,
+    FeatureMap,
+    Numerals,
+    Scaler,
+    SparseVector,
+    Text,
+    *get_args(Kernel),
+)
 
 
 def to_state(value: Any) -> Any:

@@ -9,6 +9,7 @@ from pyspark.sql import types as T
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import PACKED_NUMBERS, Feature, Kind
+from llp_spark.features.encoder import Category, Encoder
 from llp_spark.tables.names import column
 
 _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
@@ -22,10 +23,11 @@ def describe_features(frame: DataFrame, names: Sequence[str], text: Sequence[str
     """What kind of feature each named column is. Columns named only in `text` are features too."""
     features = []
     for name in dict.fromkeys([*names, *text]):
-        kind = _kind(name, column(frame, name, "List the features with --feature-cols (featuresCol in Python).")[1])
+        data_type = column(frame, name, "List the features with --feature-cols (featuresCol in Python).")[1]
+        kind = _kind(name, data_type)
         if name in text and kind != "string":
             raise InputError(f'Column "{name}" holds {_DESCRIPTIONS[kind]}, not text. Take it out of --text-cols.')
-        features.append(Feature(name, "text" if name in text else kind))
+        features.append(Feature(name, "text" if name in text else kind, isinstance(data_type, _TIMES)))
     if not features:
         raise InputError("No feature column is named. List them with --feature-cols.")
     return features
@@ -60,6 +62,19 @@ def check_outputs_are_new(frame: DataFrame, outputs: Sequence[str]) -> None:
         )
 
 
+def unfamiliar_categories(frame: DataFrame, encoder: Encoder) -> list[str]:
+    """The categories of which the first rows have no value that the model knows by name. Others add nothing."""
+    strings = (feature.name for feature in encoder.features if feature.kind in ("string", "text"))
+    parts = zip(strings, encoder.strings, strict=True)
+    levels = {
+        name: part.levels for name, part in parts if isinstance(part, Category) and part.levels and not len(part.kept)
+    }
+    if not levels:
+        return []
+    first = frame.select(*(column(frame, name)[0].cast("string") for name in levels)).limit(1000).collect()
+    return [name for at, name in enumerate(levels) if {row[at] or "" for row in first}.isdisjoint(levels[name])]
+
+
 def _kind(name: str, data_type: T.DataType) -> Kind:
     if isinstance(data_type, _NUMBERS + _TIMES):
         return "number"
@@ -78,10 +93,12 @@ def _kind(name: str, data_type: T.DataType) -> Kind:
 
 def _plain(frame: DataFrame, feature: Feature) -> Column:
     values, data_type = column(frame, feature.name, "The model was fitted with that feature, so add it.")
-    found = _kind(feature.name, data_type)
-    if _DESCRIPTIONS[found] != _DESCRIPTIONS[feature.kind] and not isinstance(data_type, T.NullType):
+    had = "dates or times" if feature.is_time else _DESCRIPTIONS[feature.kind]
+    is_time = isinstance(data_type, _TIMES) and feature.is_time is not None
+    has = "dates or times" if is_time else _DESCRIPTIONS[_kind(feature.name, data_type)]
+    if has != had and not isinstance(data_type, T.NullType):
         raise InputError(
-            f'Feature column "{feature.name}" held {_DESCRIPTIONS[feature.kind]} when the model was fitted, but here '
+            f'Feature column "{feature.name}" held {had} when the model was fitted, but here '
             f"it is {data_type.simpleString()}. Cast it to the type it had."
         )
     if isinstance(data_type, VectorUDT):

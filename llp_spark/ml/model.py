@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 from llp_spark.engine.predictions import prediction_struct
 from llp_spark.engine.scoring import look_up, score_column
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
+from llp_spark.features.encoder import Encoder
 from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.columns import feature_inputs
 from llp_spark.ml.groups import weight_input
@@ -46,8 +46,8 @@ class LabelProportionModel(ScoringModel):
         return list(self.summary.classes)
 
     @property
-    def features(self) -> tuple[Feature, ...]:
-        return self.fitted.feature_map.encoder.features
+    def encoder(self) -> Encoder:
+        return self.fitted.feature_map.encoder
 
     @property
     def summary(self) -> Summary:

@@ -11,7 +11,7 @@ import numpy as np
 
 from llp_spark.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds to format 1, which is read as it is
 _ARRAY = "__array__"
 _LINE = 2**20
 _PLAIN_KINDS = "biufUS"

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from llp_spark.engine.scoring import row_by_row
 from llp_spark.features.columns import Feature
+from llp_spark.features.encoder import Encoder
 from llp_spark.ml.columns import check_outputs_are_new
 from llp_spark.ml.params import OutputParams, Rule, param
 from llp_spark.ml.persistence import Saved
@@ -53,8 +54,13 @@ class ScoringModel(Saved, Model, OutputParams):
 
     @property
     @abstractmethod
+    def encoder(self) -> Encoder:
+        """How the model turns columns into numbers."""
+
+    @property
     def features(self) -> tuple[Feature, ...]:
         """The columns that the model reads."""
+        return self.encoder.features
 
     @abstractmethod
     def _predict(self, frame: DataFrame, raw: bool) -> Prediction:

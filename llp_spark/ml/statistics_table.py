@@ -20,7 +20,7 @@ from llp_spark.tables.files import spark_errors
 from llp_spark.tables.locations import Location
 from llp_spark.tables.sources import Source, read_source
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds to format 1, which is read as it is
 MAP, BAG, SAMPLE = "map", "bag", "sample"
 _COLUMNS = {
     "kind": "string",

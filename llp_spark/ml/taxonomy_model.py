@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 from llp_spark.engine.scoring import score_column
 from llp_spark.engine.taxonomy_predictions import FIELDS, answer_struct
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
+from llp_spark.features.encoder import Encoder
 from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.columns import feature_inputs
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
@@ -62,8 +62,8 @@ class TaxonomyModel(ScoringModel):
         return list(self._ranks)
 
     @property
-    def features(self) -> tuple[Feature, ...]:
-        return self.fitted.classifier.feature_map.encoder.features
+    def encoder(self) -> Encoder:
+        return self.fitted.classifier.feature_map.encoder
 
     @cached_property
     def _ranks(self) -> dict[str, int]:

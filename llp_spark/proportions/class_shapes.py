@@ -13,7 +13,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from llp_spark.features.encoder import Category
+from llp_spark.features.encoder import Category, Numerals
 from llp_spark.features.scaling import Scaler
 from llp_spark.proportions.held_out import score_held_out
 from llp_spark.proportions.intercept import Intercept
@@ -45,7 +45,7 @@ def has_class_shapes(problem: Problem) -> bool:
         chosen
         and exact
         and plain
-        and (encoder.numbers.width or encoder.vectors)
+        and (encoder.numbers.width or encoder.vectors or any(isinstance(part, Numerals) for part in encoder.strings))
         and data.complete
         and data.draws.sum() <= min(2 * rows, FEW_ROWS)
         and rows * len(totals.classes) * encoder.dense_width**2 <= _MOST_WORK

@@ -35,7 +35,7 @@ def fit_proportions(problem: Problem, all_bags: AllBags | None = None) -> Fitted
     notes = [*totals.notes, *learned.notes]
     if (held := totals.rows.sum() / totals.population.sum()) < 0.9:
         notes.append(
-            f"The rows are {held:.0%} of those that the totals count, and are taken as a random sample of them."
+            f"The rows are {100 * held:.2g}% of those that the totals count, and are taken as a random sample of them."
         )
     if absent := [name for name, present in zip(totals.classes, problem.present, strict=True) if not present]:
         notes.append(f"No bag with rows holds any of {quote_some(absent)}, so no row is predicted to.")

@@ -89,5 +89,5 @@ def _owners(encoder: Encoder) -> tuple[list[str], np.ndarray, np.ndarray]:
             continue
         wide.append(np.full(len(part.kept), owner))
         if isinstance(part, Category):
-            dense.append(np.full(len(part.levels), owner))
+            dense.append(np.full(part.width, owner))
     return names, np.concatenate(dense), np.concatenate(wide)

@@ -1,6 +1,8 @@
 """CSV files of any size as a DataFrame. Each column gets the type that all its cells have."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -8,7 +10,16 @@ from pyspark.sql import functions as F
 from llp_spark.errors import InputError, quote_some
 from llp_spark.tables.csv_layout import ENCODING_REMEDY, find_charset, find_layout
 from llp_spark.tables.csv_survey import Cells, CsvFiles, check_rows, count_lines, survey
-from llp_spark.tables.csv_types import FRACTIONS, NUMBERS, ColumnType, Spelling, column_type, converted, spelling
+from llp_spark.tables.csv_types import (
+    FRACTIONS,
+    NUMBERS,
+    ColumnType,
+    Spelling,
+    column_type,
+    converted,
+    settle_points,
+    spelling,
+)
 from llp_spark.tables.grids import HEADER_WITHIN
 from llp_spark.tables.locations import literal
 from llp_spark.tables.names import quoted
@@ -47,11 +58,21 @@ def read_csv(
         rows = files.read().where(~files.is_one_of([*layout.titles, layout.header]))
     else:
         rows = files.read(header=True)
+    if found.has_blank_rows and len(layout.names) > 1:  # a spreadsheet's empty rows
+        rows = rows.where(~files.is_blank())
     text, numbers = {name.lower() for name in text_cols}, {name.lower() for name in number_cols or ()}
-    selected = []
+    selected, of_file = [], reduce(or_, (held.spellings for held in found.columns))
     for name, cell, held in zip(layout.names, files.cells(), found.columns, strict=True):
         is_feature = name.lower() in numbers - text
-        kind = column_type(held.spellings, held.places_vary, layout.separator, is_feature)
+        spellings = settle_points(held.spellings, of_file, layout.separator)
+        if spellings is None and is_feature:
+            raise InputError(
+                f'In column "{name}" of {source}, the point in numbers like 1.234 may mark decimals or thousands. '
+                "Save the file without thousands marks, or with commas between its cells."
+            )
+        kind = column_type(
+            Spelling.TEXT if spellings is None else spellings, held.places_vary, layout.separator, is_feature
+        )
         if name.lower() in text or not (kind.is_exact or is_feature or number_cols is None):
             kind = ColumnType("string")
         if is_feature and kind.name == "string":

@@ -55,12 +55,16 @@ class CsvFiles:
         wanted = [F.lit(re.sub(f"[{ignored}]", "", "".join(row))) for row in rows]
         return reduce(or_, (letters.startswith(first) & (whole == letters) for letters in wanted), F.lit(False))
 
+    def is_blank(self) -> Column:
+        return F.trim(F.concat_ws("", *self.cells())) == ""
+
     def rows_to_survey(self) -> DataFrame:
         is_header = self.is_one_of([self.layout.header])
         rows = self.read(_RAGGED, columnNameOfCorruptRecord=_RAGGED).select(
             F.array(*self.cells()).alias("cells"),
             F.col(_RAGGED).alias("line"),
             is_header.alias("is_header"),
+            self.is_blank().alias("is_blank"),
             (~is_header & ~self.is_one_of(self.layout.titles)).alias("is_data"),
             F.col("_metadata.file_path").alias("file"),
         )
@@ -95,6 +99,7 @@ class Findings:
     has_breaks: bool
     is_ragged: bool
     has_run_on: bool
+    has_blank_rows: bool
 
 
 def count_lines(spark: SparkSession, pattern: str) -> Lines:
@@ -107,7 +112,9 @@ def count_lines(spark: SparkSession, pattern: str) -> Lines:
 def survey(files: CsvFiles) -> Findings:
     """One aggregate of fixed-size values over all cells, so that neither its plan nor its memory grows with them."""
     rows = files.rows_to_survey()
-    cells = rows.select("is_ragged", "is_header", "is_data", "file", F.posexplode("cells").alias("position", "written"))
+    cells = rows.select(
+        "is_ragged", "is_header", "is_blank", "is_data", "file", F.posexplode("cells").alias("position", "written")
+    )
     cells = cells.withColumn("cell", F.when(F.col("is_data"), F.trim("written")))
     cell, spelled = F.col("cell"), F.col("spelled")
     cells = cells.withColumn("spelled", spelling(cell))
@@ -120,6 +127,7 @@ def survey(files: CsvFiles) -> Findings:
         F.bool_or(cell.contains("\n")).alias("has_breaks"),
         F.bool_or(cell.startswith('"') & cell.contains("\n")).alias("has_run_on"),
         F.bool_or("is_ragged").alias("is_ragged"),
+        F.bool_or("is_blank").alias("has_blank_rows"),
         F.count_if("is_header").alias("headers"),
     )
     found = groups.collect()
@@ -132,6 +140,7 @@ def survey(files: CsvFiles) -> Findings:
         has_breaks=any(group.has_breaks for group in found),
         is_ragged=any(group.is_ragged for group in found),
         has_run_on=any(group.has_run_on for group in found),
+        has_blank_rows=any(group.has_blank_rows for group in found),
     )
 
 

@@ -13,8 +13,10 @@ class Spelling(IntFlag):
     DECIMAL = auto()
     PADDED = auto()  # 1.50
     EITHER_COMMA = auto()  # 23,727
+    EITHER_POINT = auto()  # 23.727
+    EITHER_PADDED = auto()  # 23.720
     GROUPED = auto()  # 23,727.5
-    DECIMAL_COMMA = auto()  # 0,415 or 23.727,5
+    DECIMAL_COMMA = auto()  # 0,415 or 23.727,5 or 1.023.727
     LOOSE = auto()  # a number only where one is wanted: +44, 12E3, $5, 41.5%
     PADDED_WHOLE = auto()  # 007
     MISSING = auto()
@@ -29,10 +31,12 @@ class Spelling(IntFlag):
 _WHOLE = r"(0|[1-9]\d*)"
 _MISSING = r"NA|N/A|n/a|#N/A|NaN|nan|NULL|null|None|\?|\\N"
 _TIME = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
+_MILLIONS = r"[1-9]\d?\d?(\.\d\d\d){2}"  # with one group more it may be an IP address
 _UNITS = "$€£%"
 _SPACES = " \u00a0\u202f"
 _POINTS = Spelling.DECIMAL | Spelling.PADDED | Spelling.GROUPED
-FRACTIONS = _POINTS | Spelling.EITHER_COMMA | Spelling.DECIMAL_COMMA
+_EITHER_POINTS = Spelling.EITHER_POINT | Spelling.EITHER_PADDED
+FRACTIONS = _POINTS | _EITHER_POINTS | Spelling.EITHER_COMMA | Spelling.DECIMAL_COMMA
 NUMBERS = Spelling.WHOLE | Spelling.LONG_WHOLE | Spelling.LOOSE | FRACTIONS
 _FEATURE_TYPES = {
     Spelling.LOCAL_TIME: "timestamp_ntz",
@@ -54,13 +58,15 @@ def spelling(cell: Column) -> Column:
     """The `Spelling` of a trimmed cell; 0 if it is empty."""
     patterns = {
         Spelling.WHOLE: r"-?(0|[1-9]\d{0,14})",
+        Spelling.EITHER_PADDED: r"-?[1-9]\d?\d?\.\d\d0",
+        Spelling.EITHER_POINT: r"-?[1-9]\d?\d?\.\d{3}",
         Spelling.PADDED: rf"-?{_WHOLE}\.\d+0",
         # An exponent needs a point or a sign, as 12E3 is more likely an id.
         Spelling.DECIMAL: rf"-?(({_WHOLE}\.\d*|\.\d+)([eE][-+]?\d+)?|\d[eE][-+]\d+|[iI]nf(inity)?)",
         Spelling.LONG_WHOLE: r"-?[1-9]\d{15,17}",
         Spelling.EITHER_COMMA: _priced(r"[1-9]\d{0,2},\d{3}"),
         Spelling.GROUPED: _priced(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
-        Spelling.DECIMAL_COMMA: _priced(rf"(\d+|[1-9]\d?\d?([.{_SPACES}]\d\d\d)+),\d+([eE][-+]?\d+)?"),
+        Spelling.DECIMAL_COMMA: _priced(rf"(\d+|[1-9]\d?\d?([.{_SPACES}]\d\d\d)+),\d+([eE][-+]?\d+)?|{_MILLIONS}"),
         Spelling.PADDED_WHOLE: r"0\d+",
         Spelling.LOOSE: _priced(rf"(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[1-9]\d?\d?([{_SPACES}]\d\d\d)+(\.\d+)?"),
         Spelling.MISSING: _MISSING,
@@ -83,6 +89,23 @@ def _priced(number: str) -> str:
 def decimal_places(cell: Column) -> Column:
     point = F.instr(cell, ".")
     return F.when(point > 0, F.length(cell) - point).when(cell != "", 0)
+
+
+def settle_points(own: Spelling, of_file: Spelling, separator: str) -> Spelling | None:
+    """The column's spellings, with the point in 23.727 read as a decimal mark or a thousands mark; None if unclear."""
+    if not own & _EITHER_POINTS:
+        return own
+    rest, padded = own & ~_EITHER_POINTS, Spelling.EITHER_PADDED in own
+    as_decimals, as_thousands = rest | (Spelling.PADDED if padded else Spelling.DECIMAL), rest | Spelling.DECIMAL_COMMA
+    if own & (_POINTS | Spelling.DECIMAL_COMMA):
+        return as_decimals if own & _POINTS else as_thousands
+    if separator != "," and padded and Spelling.WHOLE in own:  # what pads 1.2 to 1.200 would pad 35 too
+        return as_thousands
+    if separator == "," or of_file & _POINTS:
+        return as_decimals
+    if Spelling.DECIMAL_COMMA in of_file:
+        return as_thousands
+    return None if separator == ";" else as_decimals
 
 
 def column_type(spellings: Spelling, places_vary: bool, separator: str, is_feature: bool) -> ColumnType:

@@ -26,7 +26,8 @@ class SeveralFilesError(InputError):
 def read_text(spark: SparkSession | None, location: str, encoding: str = "utf-8") -> str:
     """The text of a file, gzipped or not, without its byte-order mark and with "\\n" ending each line."""
     content = read_bytes(spark, location)
-    remedy = "Name its encoding with --encoding (encoding in Python), such as cp1252 or utf-16."
+    remedy = "Name its encoding with --encoding (encoding in Python), such as cp1252 or utf-16"
+    remedy += "; for a table of proportions alone, with --proportions-encoding."
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except LookupError:

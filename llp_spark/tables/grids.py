@@ -73,6 +73,12 @@ def parse_workbook(content: bytes, source: str, expected: Sequence[str], tab: st
     start = _find_header(tops[best[0]], expected)
     names = [" ".join(name.split()) for name in tops[best[0]][start]]
     body = tabs[best[0]][start + 1 :]
+    keys = [at for at, name in enumerate(names) if fold(name) in map(fold, expected)]
+    merged = book.get_sheet_by_name(best[0], load_merged_cells=not source.lower().endswith(".ods")).merged_cell_ranges
+    for (top, left), (bottom, right) in merged or ():
+        if left == right and left in keys and top > start:  # as pandas writes a key of several columns
+            for row in body[top - start : bottom - start]:
+                row[left] = body[top - start - 1][left]
     columns = [column_of([None if row[at] == "" else row[at] for row in body]) for at in range(len(names))]
     return Grid(names, columns, start + 2 + np.arange(len(body)))
 

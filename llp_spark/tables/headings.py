@@ -21,6 +21,7 @@ _CROWD_WORDS |= {"users", "customers", "visitors", "visits", "sessions", "views"
 _CROWD_WORDS |= {"messages", "emails", "respondents", "patients", "tested", "attempts"}
 _STRAY_WORDS = {"id", "fips", "geoid", "code", "zip", "index", "idx", "year", "rank", "diff", "difference", "margin"}
 _STRAY_WORDS |= {"number", "nr", "key", "district", "ward", "precinct", "county", "tract", "week", "month"}
+_STRAY_WORDS |= {"objectid", "oid", "fid", "gid", "uid", "rowid"}
 _STRAY_WORDS |= {"lat", "lon", "latitude", "longitude", "area", "spend", "cost", "revenue"}
 _CONTEST_WORDS = {"office", "contest", "race", "election", "question", "measure", "metric", "variable", "topic"}
 
@@ -82,6 +83,11 @@ def is_index(name: str) -> bool:
 
 def is_stray(name: str) -> bool:
     return not _STRAY_WORDS.isdisjoint(_words(name)[-1:])
+
+
+def is_turnout(name: str) -> bool:
+    """Alone it is a rate or a count of positives. Beside other columns it is no class."""
+    return _has(name, {"turnout"})
 
 
 def is_contest(name: str) -> bool:

@@ -142,7 +142,7 @@ def _common_spelling(ours: pa.Array, theirs: pa.Array, kind: T.DataType) -> tupl
     if not is_text(kind) and not isinstance(kind, _FLOATS):
         return ours, theirs
     sides, codes = zip(*(encode(side) for side in (ours, theirs)), strict=True)
-    plain = [pc.utf8_normalize(pc.utf8_trim_whitespace(side), "NFC") for side in sides]
+    plain = [pc.utf8_normalize(_plain_spaces(side), "NFC") for side in sides]
     if isinstance(kind, _FLOATS):
         plain = [_spell_numbers(side) for side in plain]
     elif moments := _spell_if_dates(plain):
@@ -152,6 +152,10 @@ def _common_spelling(ours: pa.Array, theirs: pa.Array, kind: T.DataType) -> tupl
     if any(len(side.unique()) < len(side) for side in plain):
         return ours, theirs
     return plain[0].take(codes[0]), plain[1].take(codes[1])
+
+
+def _plain_spaces(text: pa.Array) -> pa.Array:
+    return pc.replace_substring(pc.utf8_trim_whitespace(text), "\u00a0", " ")
 
 
 def _spell_if_dates(sides: Sequence[pa.Array]) -> list[pa.Array] | None:

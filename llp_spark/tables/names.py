@@ -25,11 +25,10 @@ def column(frame: DataFrame, name: str, remedy: str = "Name one of those.") -> t
     """The column called `name` or, if there is none, the nested field at that dotted path; and its type."""
     path = _path(_schema(frame), name)
     if path is None:
-        near = get_close_matches(name, frame.columns, 1)
+        theirs = [own for own in frame.columns if not own.startswith("__llp_spark_")]
+        near = get_close_matches(name, theirs, 1)
         hint = f'Did you mean "{near[0]}"?' if near else remedy
-        raise InputError(
-            f'The data have no column "{name}". Their columns are {quote_some(frame.columns, limit=20)}. {hint}'
-        )
+        raise InputError(f'The data have no column "{name}". Their columns are {quote_some(theirs, limit=20)}. {hint}')
     return F.col(".".join(quoted(field.name) for field in path)), path[-1].dataType
 
 

@@ -160,10 +160,12 @@ class ReportedProportions:
             raise InputError(f"{nulls:,.0f} rows have a null bag. Give them one, or filter them out with --where.")
         bags, respelt = locate(keys, table.keys, self._types)
         missing = bags < 0
-        if not self._layout.suppressed_below:
-            missing |= np.isnan(table.values).all(axis=1)[bags]
-        elif not missing.all():
+        if self._layout.suppressed_below and not missing.all():
             return bags, respelt
+        if not missing.any() and (blank := np.isnan(table.values).all(axis=1)[bags]).any():
+            withheld = f"if they are withheld, give {option('suppressed-below')}"
+            remedy = f"Fill them in, filter its rows out with --where or, {withheld}."
+            raise table.error(bags[blank], "has rows but no proportions, only empty cells", remedy)
         if missing.any():
             unused = np.ones(len(table.keys), bool)
             unused[bags[bags >= 0]] = False

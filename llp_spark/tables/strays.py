@@ -97,7 +97,7 @@ def _mixed_units(names: list[str], values: np.ndarray, percent: np.ndarray) -> s
 
 def _id_column(names: list[str], values: np.ndarray) -> str | None:
     for name, column in zip(names, values.T, strict=True):
-        if headings.is_stray(name):
+        if headings.is_stray(name) or (headings.is_turnout(name) and len(names) > 2):
             return f'"{name}" is named like an id or a figure of another kind'
         if name.casefold() == "n" and len(names) > 1:
             return f'"{name}" may be a class or the total'

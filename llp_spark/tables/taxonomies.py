@@ -177,15 +177,16 @@ def _read_headless(spark: SparkSession | None, location: str, layout: TaxonomyLa
         text = read_text(spark, location, layout.encoding)
     except SeveralFilesError:
         return None
-    if name.endswith((".json", ".jsonl", ".yml", ".yaml", ".xml", ".owl")):
+    if name.removesuffix(".gz").endswith((".json", ".jsonl", ".yml", ".yaml", ".xml", ".owl")):
         raise InputError(f"Cannot read a taxonomy from {location}. Save it as CSV, or give Python a dict. {_FORMS}")
     if name.endswith((".obo", ".obo.gz")):
         return tree_of_obo(text, location, layout.several_parents)
-    lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("#")]
+    lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith(("#", "```"))]
     top = [{fold(cell) for cell in re.split(r'[\t;|,"]', line)} for line in lines[:HEADER_WITHIN]]
     headings = {fold(heading) for heading in layout.headings}
     if any(len(cells & headings) > (0 if at == 0 else 1) for at, cells in enumerate(top)):
         return None
     if name.endswith((".taxonomy", ".taxonomy.gz")):
         return tree_of_families(lines, location, layout.several_parents)
-    return tree_of_lines(lines, location, layout.separator)
+    set_apart = re.match(r"\s*[^\n]+(:[ \t]*\n|\n[ \t,;]*\n)", text) is not None and text.lstrip()[0] not in "#`"
+    return tree_of_lines(lines, location, layout.separator, set_apart)

@@ -9,10 +9,16 @@ from llp_spark.taxonomy.paths import split_path, tree_of_paths
 from llp_spark.taxonomy.tree import Tree
 
 
-def tree_of_lines(lines: list[str], source: str, separator: str) -> Tree | None:
-    """One path a line, all or none of them after an id: `3237 - Animals > Live Animals`. None if this is a table."""
+def tree_of_lines(lines: list[str], source: str, separator: str, may_have_title: bool) -> Tree | None:
+    """One path a line, all or none of them after an id: `3237 - Animals > Live Animals`. None if this is a table.
+
+    may_have_title: the first line is set apart. It is then a title, unless it is a path or other paths start with it.
+    """
     lines = [line.rstrip(",;\t ") for line in lines if line.strip(",;\t ")]  # a spreadsheet's empty columns
     lines = [line[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', line) else line for line in lines]
+    if may_have_title and len(lines) > 1 and len(first := split_path(lines[0], separator)) == 1:
+        name = re.split(r"\s[-–—]\s", first[0])[-1]
+        lines = lines if any(name in line for line in lines[1:]) else lines[1:]
     numbered = [match for line in lines if (match := re.fullmatch(r"(\w*\d\w*)\s+[-–—]\s+(.+)", line))]
     has_ids = 2 * len(numbered) > len(lines)
     if has_ids and len(numbered) < len(lines):

@@ -60,6 +60,9 @@ class Hierarchy:
         rows = np.asarray(rows)
         if not self.has_nodes:
             check_filled(values, rows, what)
+            for at in np.flatnonzero(2 * rows == rows.sum()).tolist():
+                if "total" in str(values[at]).casefold() and len(split_path(str(values[at]), self.separator)) == 1:
+                    raise InputError(f'{what} holds "{values[at]}", the sum of the others. Leave it out with --where.')
             return self._from_labels(map(str, values), what).locate(values, rows, what, leaves=leaves)
         tree, positions = find(self.tree, values, self.separator)
         if not self.complete and (positions < 0).any():

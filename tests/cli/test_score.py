@@ -76,3 +76,23 @@ def test_a_clash_with_an_output_column_asks_for_a_prefix(spark, run_cli, model, 
     run_cli(*score, "--prefix", "new.")
     scored = pd.read_parquet(tmp_path / "out.parquet")
     assert (scored["Probability"][0], scored["new.predicted_label"][0]) == ("mine", "yes")
+
+
+def test_a_category_that_is_spelt_anew_is_named(run_cli, model, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,code\n0.5,ten\n-0.5,one\n")
+    printed = run_cli("score", "--data", tmp_path / "rows.csv", "--model", model[0], "--output", tmp_path / "out.csv")
+    assert '"code" has none of the values' in printed
+
+
+def test_a_date_is_not_scored_as_a_number(run_cli, model, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,code\n2026-01-01,10\n")
+    with pytest.raises(InputError, match='"x" held numbers when the model was fitted, but here it is date'):
+        run_cli("score", "--data", tmp_path / "rows.csv", "--model", model[0], "--output", tmp_path / "out.csv")
+
+
+def test_the_proportions_may_have_an_encoding_of_their_own(run_cli, model, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,code,bag\n0.5,10,café 1\n-0.5,01,café 1\n", encoding="utf-8")
+    (tmp_path / "totals.csv").write_text("bag,yes,no\ncafé\u00a01,2,0\n", encoding="cp1252")
+    totals = ["--proportions", tmp_path / "totals.csv", "--proportions-encoding", "cp1252"]
+    run_cli("score", "--data", tmp_path / "rows.csv", "--model", model[0], *totals, "--output", tmp_path / "out.csv")
+    assert list(pd.read_csv(tmp_path / "out.csv")["predicted_label"]) == ["yes", "yes"]

@@ -106,8 +106,8 @@ def test_positives_only(read, source, layout, rates, population):
         ("bag,x,y / a,3,4 / b,5,2", {"rest_label": "z"}, "--units counts or --units percentages"),
         ("bag,conversions / a,30 / b,5", {}, '"a" has a count of 30 but only 10 rows.*--total-col'),
         ("bag,x,y / a,.5,.5", {}, 'no proportions in .*: "b"'),
-        ("bag,label,count / a,x,7 / a,y,3 / b,x,", {}, 'no proportions in .*: "b"'),
-        ("bag,rate / a,.5 / b,NA", {}, 'no proportions in .*: "b"'),
+        ("bag,label,count / a,x,7 / a,y,3 / b,x,", {}, '"b" has rows but no proportions, only empty cells'),
+        ("bag,rate / a,.5 / b,NA", {}, '"b" has rows but no proportions, only empty cells'),
         ("bag,x,y / a,1,9 / b,2,8 / a,1,9", {}, '"a" appears twice .*line 2 and 4'),
         ("bag,label,count / a,x,1 / a,y,9 / a,x,1", {}, '"a" appears twice with the class "x"'),
         ("bag,who,votes / a,x,1 / a,y,9", {}, 'differ in "who".*--label-col'),
@@ -308,3 +308,8 @@ def test_noise_does_not_excuse_many_counts_above_their_rows(read):
     )
     with pytest.raises(InputError, match=r"only 10 rows.*--weight-col"):
         read(table, rows=(10,) * 6, noise_scale=3, units="counts")
+
+
+def test_a_bag_of_empty_cells_is_shown_with_its_line(read):
+    with pytest.raises(InputError, match=r'Bag "b" has rows but no proportions, only empty cells \(.*line 3\)'):
+        read("bag,name,x,y / a,A,7,3 / b,B,,")

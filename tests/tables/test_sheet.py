@@ -132,3 +132,9 @@ def test_sources_that_need_spark(spark, saved, tmp_path):
         with pytest.raises(InputError, match=message) as refusal:
             read_sheet(spark, source, ["bag"], where=where)
         assert "\n" not in str(refusal.value)
+
+
+def test_a_key_that_pandas_merged_fills_its_rows(tmp_path):
+    frame = pd.DataFrame({"day": ["mon", "mon", "tue"], "shop": ["a", "b", "a"], "n": [1, 2, 3]})
+    frame.set_index(["day", "shop"]).to_excel(tmp_path / "book.xlsx")
+    assert cells(read_sheet(None, tmp_path / "book.xlsx", ["day", "shop"]))["day"] == ["mon", "mon", "tue"]

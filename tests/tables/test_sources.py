@@ -165,3 +165,27 @@ def test_a_missing_source_is_named(spark, location):
     with pytest.raises(InputError, match=location) as raised:
         read_source(spark, location)
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a;n\nx;1.200\ny;35\nz;2.451", [35, 1200, 2451]),
+        ("a;n\nx;1.201\ny;1.035.000", [1201, 1_035_000]),
+        ("a;n\n0,5;1.201\n1;2.451", [1201, 2451]),
+        ("a;n\n0.5;1.201\n1;2.451", [1.201, 2.451]),
+        ("a;n\nx;1.200\ny;0.035", [0.035, 1.2]),
+        ("a,n\nx,1.200\ny,35\n,\n,", [1.2, 35]),
+    ],
+)
+def test_a_point_marks_thousands_where_the_file_shows_so_and_empty_rows_are_no_rows(spark, tmp_path, content, expected):
+    (tmp_path / "a.csv").write_text(content)
+    assert (
+        sorted(row.n for row in read_source(spark, tmp_path / "a.csv", number_cols=["n"]).frame.collect()) == expected
+    )
+
+
+def test_a_point_that_reads_two_ways_is_refused(spark, tmp_path):
+    (tmp_path / "a.csv").write_text("a;n\nx;1.201\ny;35")
+    with pytest.raises(InputError, match=r'column "n".*decimals or thousands'):
+        read_source(spark, tmp_path / "a.csv", number_cols=["n"])

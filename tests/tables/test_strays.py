@@ -19,6 +19,8 @@ from llp_spark.tables.proportions import read_proportions
         ("bag,x,y,z / a,7,3,70% / b,4,6,40%", (5, 5), "mixes counts"),
         ("bag,x,y,z / a,70,30,38.9 / b,40,60,39.2", (5, 5), "mixes counts"),
         ("bag,x,y,county_id / a,7,3,1001 / b,4,6,1003", (5, 5), '"county_id" is named like an id'),
+        ("bag,OBJECTID,x,y / a,17,7,3 / b,12,4,6", (5, 5), '"OBJECTID" is named like an id'),
+        ("bag,x,y,turnout / a,700,300,61 / b,400,650,58", (5, 5), '"turnout" is named like an id or a figure'),
         ("bag,z,x,y / a,1,7,3 / b,2,4,6 / c,3,9,1 / d,4,5,5 / e,5,2,8", (5,) * 5, '"z" numbers the rows'),
         ("bag,z,x,y / a,99,7,3 / b,99,4,7 / c,99,9,1 / d,99,5,5", (5,) * 4, '"z" is 99 in every row'),
         ("bag,x,y,z / a,7,3,4 / b,4,6,2 / c,9,1,8", (5, 5, 5), '"z" is the difference'),

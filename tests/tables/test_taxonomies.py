@@ -203,3 +203,14 @@ def test_a_nested_format_is_named_as_the_cause(tmp_path):
     (tmp_path / "tree.json").write_text('{"A": {"a1": {}, "a2": {}}}')
     with pytest.raises(InputError, match=r"tree\.json\. Save it as CSV"):
         Taxonomy.read(tmp_path / "tree.json")
+
+
+@pytest.mark.parametrize("text", ["Products, 2024\n\n{}", "Our tree:\n{}", "```\n{}\n```", "Toys\n\n{}"])
+def test_a_title_or_a_fence_is_no_node(tmp_path, text):
+    (tmp_path / "tree.txt").write_text(text.format("Toys > Kites\nToys > Chess"))
+    assert set(Taxonomy.read(tmp_path / "tree.txt").tree.nodes) == {"Toys", "Toys > Kites", "Toys > Chess"}
+
+
+def test_a_total_among_summed_labels_is_no_node():
+    with pytest.raises(InputError, match='"Total", the sum of the others'):
+        Taxonomy().with_counts(["A > a", "A > b", "Total"], [3, 4, 7])
