@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from scipy.optimize import nnls
 from scipy.stats import gmean
 from sklearn.preprocessing import StandardScaler
@@ -114,14 +115,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question", choices=["error", "coverage"])
     parser.add_argument("--quapy", default="python")
-    parser.add_argument("--seeds", type=int, help="100 for the error, and 10 for the coverage")
+    parser.add_argument("--seeds", type=int, help="100 for the error, and 30 for the coverage")
     parser.add_argument("--first-seed", type=int, default=0)
     given = parser.parse_args()
-    seeds = range(given.first_seed, given.first_seed + (given.seeds or (100 if given.question == "error" else 10)))
+    seeds = range(given.first_seed, given.first_seed + (given.seeds or (100 if given.question == "error" else 30)))
 
     if given.question == "coverage":
         cases = [(name, kind) for name in COVERAGE_SETS for kind in baggings.KINDS]
-        trials = pd.DataFrame(trial for case in cases for trial in coverage_trials(*case, seeds))
+        each = Parallel(-1)(delayed(lambda *case: list(coverage_trials(*case)))(*case, seeds) for case in cases)
+        trials = pd.DataFrame(trial for found in each for trial in found)
         for by in (["bags", "set"], "bags"):
             print((100 * trials.groupby(by).mean(numeric_only=True)).round(1).to_string())
         return
