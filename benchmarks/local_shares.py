@@ -5,7 +5,7 @@ import pandas as pd
 
 from benchmarks.local_fit import as_arrow
 from llp_spark.proportions import prevalence, subgroups
-from llp_spark.proportions.shifts import BagRows, solve_shifts
+from llp_spark.proportions.shifts import BagRows, solve_adjustments
 
 
 def batch_statistics(fitted, frame):
@@ -19,12 +19,12 @@ def batch_shares(fitted, statistics):
 
 def subgroup_shares(fitted, frame, groups, bags=None):
     """The shares of the sorted `groups`. With `bags`, the `label` column is seen as totals per bag."""
-    batch, shifts = _batch(frame), 0
+    batch, shifts = _batch(frame), np.zeros((1, len(fitted.summary.classes) + 1))
     if bags is not None:
         bags = pd.factorize(np.asarray(bags))[0]
         counts = pd.crosstab(bags, frame["label"].to_numpy()).reindex(columns=fitted.summary.classes, fill_value=0)
         rows = BagRows(fitted.predictor().scores(batch)[0], np.ones(len(bags)), bags, len(counts))
-        shifts = solve_shifts(rows, counts.to_numpy(float), np.zeros(len(counts)))[bags]
+        shifts = solve_adjustments(rows, counts.to_numpy(float), np.zeros(len(counts)), np.ones(len(counts)))[bags]
     ensemble, prior = fitted.ensemble(fitted.reference), np.array(fitted.summary.target_shares)
     statistics = pd.DataFrame(subgroups.row_statistics(ensemble, prior, lambda _: shifts, batch)[0])
     cells = statistics.groupby([np.zeros(len(frame), int) if bags is None else bags, np.asarray(groups)])

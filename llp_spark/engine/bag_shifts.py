@@ -29,7 +29,7 @@ def find_shifts(
     rows: DataFrame, predictor: Predictor, hashes: np.ndarray, sizes: np.ndarray, targets: Targets
 ) -> ByGroup:
     """`rows` has the features, BAG and maybe a weight. `hashes` is sorted, and `sizes` counts each bag's rows."""
-    shifts, open_bags = np.zeros(targets.shares.shape, np.float32), np.arange(len(hashes))
+    shifts, open_bags = np.zeros((len(hashes), targets.shares.shape[1] + 1), np.float32), np.arange(len(hashes))
     limit = sample_limit(targets.shares.shape[1])
     targets = replace(targets, shares=targets.shares.copy())
     for _ in range(_MAX_ROUNDS):
@@ -80,7 +80,7 @@ def _settle_joined(form: Totals, classes: tuple[str, ...], batch: pa.RecordBatch
     hashes, first, bags = np.unique(batch[BAG].to_numpy(), return_index=True, return_inverse=True)
     totals, weights = form.unpacked(matrix_of(batch[TOTALS])[first]), batch["weight"].to_numpy()
     targets, used = Targets.of(totals, classes), np.flatnonzero(weights)
-    shifts = np.zeros(targets.shares.shape)
+    shifts = np.zeros((len(hashes), len(classes) + 1))
     if len(used):
         evidence = Evidence(bags[used], weights[used], np.zeros(len(used), bool), matrix_of(batch["values"])[used])
         solved, found, *_ = settle(targets, shifts, evidence)

@@ -166,8 +166,13 @@ def _match(
         weights = bags.column("weight").to_numpy(zero_copy_only=False)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise InputError("The weight is null, negative or not finite in some rows. Correct or drop them.")
-        reported = read(sheet_of_arrow(pa.table(lines.columns, names), source))
-        totals = reported.match(bags.column("key"), weights)
+        try:
+            reported = read(sheet_of_arrow(pa.table(lines.columns, names), source))
+            totals = reported.match(bags.column("key"), weights)
+        except InputError as error:
+            raise InputError(
+                f"{error} (The table is read in groups of bags. These counts and rows are one group's.)"
+            ) from None
         listed[0], numbers = reported.listed_bags - totals.unused_bags, totals.packed()
     columns = [bags.column("key"), bags.column("size"), listed, list_array(numbers)]
     return pa.record_batch(columns, ["key", "size", "listed", TOTALS])

@@ -109,7 +109,8 @@ def adapt_to_batches(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight
     # One more row, with the old shares, keeps a small batch from ruling a class out.
     smoothed = (matrix_of(table.column("shares").combine_chunks()) * rows + prior) / (rows + 1)
     classes, sizes, batch = fitted.summary.classes, np.maximum(rows[:, 0], 1), group_hash(group_columns(frame, by))
-    targets = Targets.of(Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, sizes), classes)
+    endless = np.full(len(sizes), 1e18)  # an estimate is no count of these very rows
+    targets = Targets.of(Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, endless), classes)
     inputs = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: batch})
     with spark_errors("Cannot score the data"):
         shifts = find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, targets)

@@ -168,7 +168,8 @@ class Counting:
         # Where few are expected the deviance is not yet χ², and following the variance would bias the fit.
         follows = np.square(held * binomial) / (np.square(binomial) + 1) * (noise == 0)
         if not self.complete:
-            follows *= totals.rows < LARGE_BAG
+            # With this many rows the bias would outweigh the noise that is saved, so more must be expected.
+            follows *= (totals.rows < LARGE_BAG) * binomial**4 / (binomial**4 + 30)
         parts = (
             np.where(known, count, 0),
             np.broadcast_to(rows, count.shape),

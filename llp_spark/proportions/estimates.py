@@ -31,13 +31,18 @@ def estimate_quality(
         return None, None, None
     labels, overall = loss.stand_in_labels(bags), loss.target_shares
 
-    def interval(estimate: float, terms: np.ndarray, most: float) -> Interval:
-        error = np.sqrt(np.square(weights * within_bags(terms, bags, weights)) @ (1 / problem.data.draws[rows]))
+    def interval(estimate: float, terms: np.ndarray, most: float, least_variance: float = 0.0) -> Interval | None:
+        variances = np.square(within_bags(terms, bags, weights))
+        portions = np.square(weights) / problem.data.draws[rows]
+        error = np.sqrt(max(portions @ variances, portions.sum() * least_variance))
+        if most == 1 and 2 * _Z * error > _TOO_WIDE:
+            return None
         return Interval(*np.clip([estimate, estimate - _Z * error, estimate + _Z * error], 0, most).tolist())
 
     hits = labels[np.arange(len(rows)), scores.argmax(axis=1)]
-    accuracy = interval(weights @ hits, hits, 1)
-    if accuracy.upper - accuracy.lower > _TOO_WIDE:
+    # One answer for all rows is scored exactly by the totals, but other rows would bring other luck.
+    accuracy = interval(weights @ hits, hits, 1, weights @ hits * (1 - weights @ hits))
+    if accuracy is None:
         return None, None, None
     losses = loss.row_losses(scores, bags, weights)
     auc = None
@@ -47,7 +52,7 @@ def estimate_quality(
         terms = (labels[:, 1] / overall[1] - labels[:, 0] / overall[0]) * ranks
         auc = interval(0.5 + weights @ terms, terms, 1)
     log_loss = interval(weights @ losses, losses, np.inf)
-    telling = log_loss.estimate > 0 and log_loss.upper - log_loss.estimate < entropy(overall) / 2
+    telling = log_loss and log_loss.estimate > 0 and log_loss.upper - log_loss.estimate < entropy(overall) / 2
     return log_loss if telling else None, accuracy, auc
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from llp_spark.features.feature_map import FeatureMap, Scorer
 from llp_spark.features.hashing import mix
 from llp_spark.proportions.mean_map import class_scores
+from llp_spark.proportions.shifts import adjusted
 from llp_spark.proportions.summary import Summary
 from llp_spark.solver.objective import softmax
 from llp_spark.taxonomy.tree import Tree
@@ -16,7 +17,7 @@ from llp_spark.taxonomy.tree import Tree
 
 @dataclass(frozen=True)
 class Predictor:
-    """shift: what to add to a batch's class scores (rows × classes, or one row), from its other columns."""
+    """shift: each row's adjustments to its class scores, from a batch's other columns."""
 
     scorer: Scorer
     label_basis: np.ndarray
@@ -26,7 +27,7 @@ class Predictor:
         """Rows × classes, whose softmax is the probabilities; and which rows could not be scored."""
         outputs, unusable = self.scorer.scores(batch)
         scores = class_scores(outputs, self.label_basis)
-        return scores if self.shift is None else scores + self.shift(batch), unusable
+        return scores if self.shift is None else adjusted(scores, self.shift(batch)), unusable
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ The mean map has that by construction. The likelihood weighs bags by more than t
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from llp_spark.proportions.held_out import HeldOut
 from llp_spark.proportions.mean_map import class_scores, intercept_of
 from llp_spark.proportions.problem import Problem
 from llp_spark.proportions.shifts import BagRows, solve_shifts
@@ -18,7 +20,7 @@ _SLACK = 5e-4
 
 class Intercept:
     def __init__(self, problem: Problem, sample: Block) -> None:
-        self._basis, self._design = problem.label_basis, sample.design
+        self._basis, self._sample = problem.label_basis, sample
         weights = sample.weights * problem.in_target[sample.bags]
         self._weights = weights / weights.sum() if weights.any() else sample.weights / sample.weights.sum()
 
@@ -51,5 +53,13 @@ class Intercept:
             near, at_near = parameters, measure(parameters)
         return parameters
 
+    def aligned(self, held_out: HeldOut, parameters: np.ndarray) -> HeldOut:
+        """With the scores that each refit gives once its mean over the target is that of `parameters`."""
+        shares = self._weights @ softmax(self._scores(parameters))[0]
+        moves = np.array([(self.matched(refit, shares) - refit)[-1] for refit in held_out.parameters])
+        own = moves[np.where(held_out.unseen, held_out.folds, 0)]
+        own[np.count_nonzero(self._sample.fold_weights, axis=1) > 1] = moves.mean(axis=0)  # repeated rows
+        return replace(held_out, scores=held_out.scores + own @ self._basis.T)
+
     def _scores(self, parameters: np.ndarray) -> np.ndarray:
-        return class_scores(self._design.dot(parameters), self._basis)
+        return class_scores(self._sample.design.dot(parameters), self._basis)

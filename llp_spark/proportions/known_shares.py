@@ -13,7 +13,7 @@ from scipy.special import pdtr
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.batches import matrix_of
 from llp_spark.proportions.fitted import Predictor
-from llp_spark.proportions.shifts import BagRows, solve_shifts
+from llp_spark.proportions.shifts import BagRows, solve_adjustments
 from llp_spark.proportions.totals import Totals
 from llp_spark.solver.objective import softmax
 
@@ -129,7 +129,7 @@ def gather(
     """What a batch tells about the bags of `present`. Of each, `kept_share` of the rows are sampled."""
     bags, found = present.positions(batch.column(BAG).to_numpy())
     if not found.any():
-        return Evidence(bags[found], weights[found], found[found], present.values[:0])
+        return Evidence(bags[found], weights[found], found[found], present.values[:0, :-1])
     scores, unusable = predictor.scores(batch if found.all() else batch.filter(found))
     used = ~unusable & (weights[found] > 0)
     scores, bags, weights = scores[used], bags[found][used], weights[found][used]
@@ -138,7 +138,7 @@ def gather(
     huge, within = np.unique(bags[thinned], return_inverse=True)
     rows = BagRows(scores[thinned], weights[thinned], within, len(huge))
     sizes = rows.sum(np.ones(len(within)))
-    means = rows.sum(rows.shifted(present.values[huge])[0]) / sizes[:, None]
+    means = rows.sum(rows.shifted(present.values[huge, :-1])[0]) / sizes[:, None]
     kept = np.random.default_rng([len(bags), *scores[:1].ravel().view(np.uint64)]).random(len(bags)) < kept_share[bags]
     exact = np.arange(kept.sum() + len(huge)) >= kept.sum()
     return Evidence(
@@ -147,15 +147,16 @@ def gather(
 
 
 def settle(targets: Targets, present: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, ...]:
-    """For the bags of `evidence`: their positions, new shifts, filled shares, and how far off they were."""
+    """For the bags of `evidence`: their positions, new adjustments, filled shares, and how far off they were."""
     bags, within = np.unique(evidence.bags, return_inverse=True)
-    targets, present = targets.take(bags), present[bags].astype(float)
+    targets, present = targets.take(bags), present[bags, :-1].astype(float)
     sample, sums = (
         BagRows(evidence.values[part], evidence.weights[part], within[part], len(bags))
         for part in (~evidence.exact, evidence.exact)
     )
     sampled, exact = sample.sum(softmax(sample.scores + present[sample.bags])[0]), sums.sum(sums.scores)
-    exact = np.where(exact.any(axis=1, keepdims=True), exact, sampled)
+    is_huge = exact.sum(axis=1) > 0
+    exact = np.where(is_huge[:, None], exact, sampled)
     size = sampled.sum(axis=1, keepdims=True)
     expected = exact / exact.sum(axis=1, keepdims=True)
 
@@ -165,6 +166,8 @@ def settle(targets: Targets, present: np.ndarray, evidence: Evidence) -> tuple[n
     scaled = shares * (sampled + 1e-12) / (expected + 1e-12)
     counts = np.where(noise[:, None] > 0, sampled + size * (shares - expected), scaled)
     counts *= size / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-    shifts = solve_shifts(sample, counts, noise, present if present.any() else None)
+    unseen, variance = targets.doubts(size[:, 0]).T
+    exactness = (1 - unseen) * (variance == 0) * ~is_huge
+    adjustments = solve_adjustments(sample, counts, noise, exactness, present if present.any() else None)
     gaps = np.abs(shares - expected - noise[:, None] * present / np.maximum(size, 1e-300)).max(axis=1)
-    return bags, shifts, shares, gaps
+    return bags, adjustments, shares, gaps

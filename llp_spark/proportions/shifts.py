@@ -5,7 +5,7 @@ That is the least change, in relative entropy, that meets the counts; σ is thei
 about as much. All bags are solved at once, by Newton's method with conjugate gradients.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from llp_spark.solver.objective import softmax
 
 RULED_OUT = -500.0  # the shift of a class that a bag has none of; finite, so that differences are too
 _LONGEST_STEP = 8.0
+_LEAST_STRETCH = 1e-4
 _MAX_CONJUGATE_STEPS = 12
 
 
@@ -85,6 +86,32 @@ def solve_shifts(
         shifts[open_bags] += step
         normalisers = moved
     return shifts
+
+
+def solve_adjustments(
+    rows: BagRows, counts: np.ndarray, noise: np.ndarray, exactness: np.ndarray, start: np.ndarray | None = None
+) -> np.ndarray:
+    """Bags × (classes + 1), for `adjusted`: each bag's shifts, and how much its scores are stretched.
+
+    A shift meets a count only on average. Given the very count, one row's gain is the others' loss, which sets n rows
+    n / (n − 1) times as far apart. That is exact for two, and close for more if n counts only the uncertain rows.
+    exactness: per bag, one if the counts are those of exactly these rows, and zero if they say nothing of their luck.
+    """
+    shifts = solve_shifts(rows, counts, noise, start)
+    doubt = np.maximum(1 - np.square(rows.shifted(shifts)[0]).sum(axis=1), 1e-12)
+    people = replace(rows, weights=np.maximum(rows.weights, 1))
+    uncertain_rows = np.square(people.sum(doubt)) / np.maximum(people.sum(np.square(doubt)), 1e-300)
+    stretch = exactness / np.maximum(uncertain_rows - 1, 1)
+    small = stretch > _LEAST_STRETCH
+    if small.any():
+        stretched = replace(rows, scores=rows.scores * (1 + stretch[rows.bags, None])).of_bags(small)
+        shifts[small] = solve_shifts(stretched, counts[small], noise[small])
+    return np.column_stack([shifts, stretch * small])
+
+
+def adjusted(scores: np.ndarray, adjustments: np.ndarray) -> np.ndarray:
+    """Rows' class scores, under each one's row of what `solve_adjustments` gives."""
+    return np.add(scores * (1 + adjustments[:, -1:]), adjustments[:, :-1], order="F")
 
 
 def _newton_step(rows: BagRows, probabilities: np.ndarray, gradient: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from scipy.special import stdtrit
 
 from llp_spark.proportions.fitted import Ensemble, Reference
 from llp_spark.proportions.prevalence import Shares, Z
+from llp_spark.proportions.shifts import adjusted
 from llp_spark.solver.objective import softmax
 
 _EXPECTED, _VARIANCE, _BASELINE, _LEAST, _MOST, _REFITS = range(6)
@@ -25,8 +26,10 @@ def row_statistics(
     ensemble: Ensemble, prior: np.ndarray, shift: Callable[[pa.RecordBatch], np.ndarray] | None, batch: pa.RecordBatch
 ) -> tuple[np.ndarray, np.ndarray]:
     scores, _, unusable = ensemble.scores(batch)
-    shifts = 0 if shift is None else shift(batch)
-    own, *refits = (softmax(np.add(member, shifts, order="F"))[0].T for member in scores)
+    if shift is not None:
+        adjustments = shift(batch)
+        scores = [adjusted(member, adjustments) for member in scores]
+    own, *refits = (softmax(member)[0].T for member in scores)
     constants = (np.broadcast_to(value, own.shape) for value in (prior[:, None], 0, 1))
     return np.vstack([own, own * (1 - own), *constants, *(refit - own for refit in refits)]).T, unusable
 

@@ -11,6 +11,7 @@ from llp_spark.proportions.bounds import condition_number, error_bound, sensitiv
 from llp_spark.proportions.counts import counts_of, modelled
 from llp_spark.proportions.estimates import estimate_quality
 from llp_spark.proportions.held_out import HeldOutBags
+from llp_spark.proportions.intercept import Intercept
 from llp_spark.proportions.problem import MEAN_MAP, Learned, Problem
 from llp_spark.proportions.summary import BagFit, Trust
 from llp_spark.proportions.totals import show_key
@@ -38,7 +39,9 @@ def _with_mixing_figures(trust: Trust, problem: Problem, learned: Learned) -> Tr
     trust = replace(trust, condition_number=condition_number(shares, rows))
     if trust.condition_number is None or (trust.assumption.holds is False and not problem.labelled):
         return trust
-    log_loss, accuracy, auc = estimate_quality(problem, sample, learned.held_out)
+    # A refit's level leans away from its held-out bags' shares, which would pass for ranking them the wrong way round.
+    held_out = Intercept(problem, sample).aligned(learned.held_out, learned.parameters)
+    log_loss, accuracy, auc = estimate_quality(problem, sample, held_out)
     trust = replace(trust, log_loss=log_loss, accuracy=accuracy, auc=auc, sensitivity=sensitivity(problem, sample))
     if len(shares) > shares.shape[1] or learned.features.bandwidth is None or sample.design.sparse is not None:
         return trust

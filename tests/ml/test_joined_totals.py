@@ -61,7 +61,7 @@ def test_the_likelihood_learns_from_all_bags(model, rows, people):
     assert "joined on the cluster" in summary.notes[0]
     assert summary.target_shares[1] == pytest.approx(people["label"].mean())
     assert scored["positive_probability"].mean() == pytest.approx(people["label"].mean(), abs=1e-3)
-    collected = fit(rows, wide(people).to_dict("list"), method="likelihood").score(rows).toPandas()
+    collected = fit(rows, wide(people).to_dict("list"), method="likelihood", sampleRows=10_000).score(rows).toPandas()
     assert np.abs(scored["positive_probability"] - collected["positive_probability"]).mean() < 0.003
     assert np.abs(scored["positive_probability"] - scored["chance"]).mean() < 0.015
 

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import xlogy
@@ -141,3 +142,12 @@ def test_rows_may_be_a_sample_of_what_was_counted():
     data = local_fit.dataset(frame[held], bags[held])
     totals = replace(local_fit.exact_totals(data, bags, frame["label"]), population=np.full(100, 500.0))
     assert divergence(fit_proportions(Problem(data, totals, Settings(kernel_features=64))), frame, chances) < 0.02
+
+
+def test_very_many_tiny_bags_give_the_true_slopes():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(400_000, 1))
+    frame = pd.DataFrame(points).assign(label=1 * (rng.logistic(size=400_000) < 1.5 * points[:, 0]))
+    fitted = local_fit.fit(frame, np.arange(400_000) // 2, kernel="linear", method="likelihood")
+    low, high = local_fit.probabilities(fitted, pd.DataFrame([0.0, 1.0]))
+    assert np.log(high[1] / high[0] * low[0] / low[1]) == pytest.approx(1.5, rel=0.02)

@@ -1,5 +1,7 @@
 """Shifts that make bags add up, against a general optimiser and against sums by hand."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -7,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import poisson
 
 from llp_spark.proportions.known_shares import Evidence, Targets, settle
-from llp_spark.proportions.shifts import BagRows, solve_shifts
+from llp_spark.proportions.shifts import BagRows, adjusted, solve_adjustments, solve_shifts
 
 
 @pytest.mark.parametrize("classes", [2, 3, 40])
@@ -48,4 +50,21 @@ def test_a_bag_that_counts_nobody_is_left_as_it_is():
     scores = np.random.default_rng(0).normal(size=(9, 2))
     evidence = Evidence(np.zeros(9, int), np.ones(9), np.zeros(9, bool), scores)
     shifts = settle(targets([np.nan, np.nan], [0, 0]), np.zeros((1, 2)), evidence)[1]
-    assert shifts == pytest.approx(np.zeros((1, 2)), abs=1e-9)
+    assert shifts == pytest.approx(np.zeros((1, 3)), abs=1e-9)
+
+
+@pytest.mark.parametrize(("size", "tolerance"), [(2, 1e-6), (4, 0.004), (8, 0.003)])
+def test_small_bags_get_nearly_their_exact_conditional_probabilities(size, tolerance):
+    rng, bags = np.random.default_rng(size), 4000
+    odds = rng.normal(0, 1.5, (bags, size))
+    positives = (rng.logistic(size=odds.shape) < odds).sum(axis=1)
+    outcomes = np.array(list(product((0, 1), repeat=size)))
+    chances = np.exp(odds @ outcomes.T) * (outcomes.sum(axis=1) == positives[:, None])
+    exact = (chances @ outcomes / chances.sum(axis=1, keepdims=True)).ravel()
+
+    rows = BagRows(np.outer(odds, [0, 1]), np.ones(odds.size), np.repeat(np.arange(bags), size), bags)
+    counts = np.column_stack([size - positives, positives]).astype(float)
+    adjustments = solve_adjustments(rows, counts, np.zeros(bags), np.ones(bags))
+    found = softmax(adjusted(rows.scores, adjustments[rows.bags]), axis=1)[:, 1]
+    np.testing.assert_allclose(rows.sum(found), positives, atol=1e-6)
+    assert abs((found - exact)[odds.ravel() > 0].mean()) < tolerance  # a shift alone is 0.02 to 0.04 too low

@@ -132,3 +132,21 @@ def test_a_spam_trap_and_an_inbox_give_a_filter(shared_data):
     messages = datasets.load("sms")
     bags = paper_table.bags_of("sms", messages["label"].to_numpy(), np.random.default_rng(0))
     assert paper_table.target_error(messages, bags) < 8  # the majority guess errs on 13%
+
+
+def test_a_flat_model_of_a_rare_class_is_not_estimated_to_rank_backwards():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame(rng.normal(size=(4000, 3))).assign(label=1 * (rng.random(4000) < 0.02))
+        trust = local_fit.fit(frame, np.arange(4000) % 120, kernel_features=32).summary.trust
+        assert trust.verdict == "uninformative"
+        assert trust.auc is None or trust.auc.lower < 0.5 < trust.auc.upper
+        assert trust.accuracy is None or trust.accuracy.upper - trust.accuracy.lower > 0.005
+
+
+def test_estimates_are_for_a_lopsided_target():
+    frame, bags = drawn_by_label([[0.95, 0.05], [0.5, 0.5], [0.2, 0.8], [0.35, 0.65]], 600, gap=1.0)
+    fitted = local_fit.fit(frame, bags, target_bags=[0], method="likelihood", kernel_features=32)
+    target = frame[bags == 0]
+    truth = np.mean(local_fit.probabilities(fitted, target).argmax(axis=1) == target["label"])
+    assert fitted.summary.trust.accuracy.lower < truth < fitted.summary.trust.accuracy.upper
