@@ -25,7 +25,7 @@ AXES = {
     "columns": [(replace(_USUAL, columns=columns), _FEATURES) for columns in (64, 640)],
     "features": [(_USUAL, features) for features in (512, 5120)],
     "classes": [(replace(_USUAL, rows=200_000, bags=1000, classes=classes), _FEATURES) for classes in (20, 200)],
-    "bags": [(replace(_NARROW, rows=10_000_000, bags=bags), _FEATURES) for bags in (500_000, 5_000_000)],
+    "bags": [(replace(_NARROW, rows=10_000_000, bags=bags), _FEATURES) for bags in (500_000, 1_100_000, 5_000_000)],
     "partitions": [(replace(_NARROW, partitions=partitions), _FEATURES) for partitions in (1000, 10_000)],
     "skew": [(replace(_USUAL, in_one_bag=share), _FEATURES) for share in (0.0, 0.9)],
 }

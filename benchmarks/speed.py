@@ -15,7 +15,9 @@ PARTS = {
     "linear-scoring": "speed_score.linear",
     "kernel-pass": "speed_score.kernel_pass",
     "small-inputs": "speed_score.small_inputs",
-    "taxonomy": "taxonomy_speed.run",
+    "taxonomy-weights": "taxonomy_speed.weights",
+    "taxonomy-risk": "taxonomy_speed.risk",
+    "taxonomy-growth": "taxonomy_speed.in_nodes",
     "taxonomy-learner": "taxonomy_learner.run",
 }
 

@@ -1,7 +1,4 @@
-"""Taxonomy weights and risk, against joining every row to its ancestors in Spark SQL; and growth in nodes.
-
-python -m benchmarks.taxonomy_speed [--scale 1] [--rounds 3]
-"""
+"""Taxonomy weights and risk, against joining every row to its ancestors in Spark SQL; and growth in nodes."""
 
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -15,7 +12,6 @@ import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from benchmarks import harness
 from benchmarks.harness import OURS, Bench, Race, drain
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.tables.taxonomy_weights import weights_table
@@ -27,11 +23,17 @@ MODELS = {"a": 0.2, "b": 0.25}  # the share of rows that each model gets wrong
 FILES = 8
 
 
-def run(bench: Bench) -> Iterator[Race]:
+def weights(bench: Bench) -> Iterator[Race]:
     yield floor_race(bench, bench.rows(50_000_000))
-    for levels in (5, 3):
-        yield weights_race(bench, levels, bench.rows(20_000_000))
+    yield weights_race(bench, 5, bench.rows(20_000_000))
+
+
+def risk(bench: Bench) -> Iterator[Race]:
+    for levels in (3, 5):
         yield risk_race(bench, levels, bench.rows(20_000_000))
+
+
+def in_nodes(bench: Bench) -> Iterator[Race]:
     yield preparing(bench)
     yield growth(bench, bench.rows(10_000_000))
 
@@ -159,7 +161,3 @@ def risks_by_join(rows: DataFrame, closure: DataFrame) -> list[float]:
     costs = rows.select(*(cost(name).alias(name) for name in MODELS))
     moments = costs.agg(*map(F.avg, MODELS), *map(F.stddev, MODELS), F.stddev(F.col("b") - F.col("a")))
     return list(moments.collect()[0][: len(MODELS)])
-
-
-if __name__ == "__main__":
-    harness.main(run)
