@@ -21,7 +21,8 @@ from llp_spark.tables.names import column
 
 LOG_ODDS = "__llp_spark_log_odds"
 
-_MAX_SQL_WIDTH = 128  # beyond this, planning the expression takes seconds
+_MAX_SQL_WIDTH = 256  # beyond this, planning the expression takes seconds
+_INFINITY = "double('inf')"
 
 
 def log_odds_steps(frame: DataFrame, predictor: Predictor, more: Mapping[str, Column]) -> list[dict[str, Column]]:
@@ -36,13 +37,13 @@ def log_odds_steps(frame: DataFrame, predictor: Predictor, more: Mapping[str, Co
 
     contrast = predictor.label_basis[1] - predictor.label_basis[0]
     slopes = np.split(scorer.dense_coefficients @ contrast, np.cumsum([scaler.width for scaler in scalers]))
-    arrays, sums = {}, [_number(scorer.intercept @ contrast)]
+    arrays, terms, checks = {}, [_number(scorer.intercept @ contrast)], []
     for number, (cells, scaler) in enumerate(zip(_arrays(frame, predictor, inputs), scalers, strict=True)):
-        if len(scaler.centre):
-            name = f"__llp_spark_cells{number}"
-            arrays[name] = cells.cast("array<double>")
-            sums.append(_product(name, scaler, slopes[number]))
-    return [arrays, {LOG_ODDS: F.expr(_sum(sums))}]
+        name = f"__llp_spark_cells{number}"
+        arrays[name] = cells.cast("array<double>")
+        terms += _terms(name, scaler, slopes[number])
+        checks.append(_is_usable(name, len(scaler.centre)))
+    return [arrays, {LOG_ODDS: F.expr(f"if({' AND '.join(checks)}, {_sum(terms)}, NULL)")}]
 
 
 def _arrays(frame: DataFrame, predictor: Predictor, inputs: Mapping[str, Column]) -> list[Column]:
@@ -63,36 +64,31 @@ def _cells(vector: Column) -> Column:
     return F.when(parts["type"] == 1, parts["values"]).when(parts["type"] == 0, vector_to_array(vector))
 
 
-def _product(array: str, scaler: Scaler, slopes: np.ndarray) -> str:
-    """`Scaler.write`, times the slopes; null if the array cannot be scored.
-
-    Filling gaps and clipping take most of the time, so a row whose cells need neither skips both.
-    """
+def _terms(array: str, scaler: Scaler, slopes: np.ndarray) -> list[str]:
+    """`Scaler.write`, times the slopes."""
     cells = [f"get({array}, {position})" for position in range(len(scaler.centre))]
     values = list(cells)
     for position, middle, spread in zip(scaler.heavy, scaler.heavy_centre, scaler.heavy_scale, strict=True):
         values[position] = _asinh(f"(({cells[position]} - {_number(middle)}) / {_number(spread)})")
-    plain, distances, careful = [], [], []
-    for position, (value, scale) in enumerate(zip(values, scaler.scale, strict=True)):
-        centred, factor = f"({value} - {_number(scaler.centre[position])})", _number(slopes[position] / scale)
-        filled = f"nanvl(coalesce({centred}, 0D), 0D)"
-        usual = filled if position in scaler.often_missing else centred
-        plain.append(f"{usual} * {factor}")
-        distances.append(f"abs({usual}) * {_number(1 / scale)}")
-        careful.append(f"greatest(least({filled}, {_number(LIMIT * scale)}), {_number(-LIMIT * scale)}) * {factor}")
-    gaps = [
-        f"if({cells[position]} IS NULL OR isnan({cells[position]}), {_number(slope)}, 0D)"
-        for position, slope in zip(scaler.often_missing, slopes[len(cells) :], strict=True)
-    ]
-    # The lambda also keeps Spark from fusing the sums into one method too long for the JVM to compile: 8 times slower.
-    infinite = f"exists({array}, __llp_spark_cell -> abs(__llp_spark_cell) = double('inf'))"
-    product = f"if({_sum(distances)} < {_number(LIMIT)}, {_sum(plain)}, if({infinite}, NULL, {_sum(careful)}))"
-    return f"if(array_size({array}) = {len(cells)}, {_sum([product, *gaps])}, NULL)"
+    terms = []
+    for value, centre, scale, slope in zip(values, scaler.centre, scaler.scale, slopes, strict=False):
+        centred, limit = f"nanvl(coalesce({value} - {_number(centre)}, 0D), 0D)", LIMIT * scale
+        terms.append(f"greatest(least({centred}, {_number(limit)}), {_number(-limit)}) * {_number(slope / scale)}")
+    for position, slope in zip(scaler.often_missing, slopes[len(cells) :], strict=True):
+        terms.append(f"if({cells[position]} IS NULL OR isnan({cells[position]}), {_number(slope)}, 0D)")
+    return terms
 
 
 def _asinh(value: str) -> str:
     """Spark's own loses all precision for large negative values."""
     return f"signum({value}) * asinh(abs({value}))"
+
+
+def _is_usable(array: str, length: int) -> str:
+    # The lambda also keeps Spark from fusing the sum into one method too long for the JVM to compile: 8 times slower.
+    suspect = f"array_max({array}) >= {_INFINITY} OR array_min({array}) = -{_INFINITY}"  # NaN is the greatest
+    infinite = f"({suspect}) AND exists({array}, __llp_spark_cell -> abs(__llp_spark_cell) = {_INFINITY})"
+    return f"array_size({array}) = {length} AND ({infinite}) IS NOT TRUE"
 
 
 def _sum(terms: Sequence[str]) -> str:
