@@ -30,8 +30,8 @@ from llp_spark.tables.roles import assign_roles
 from llp_spark.tables.routes import routes
 from llp_spark.tables.sheet import LargeTableError, collect_sheet, sheet_of_arrow
 
-COLLECTED_ROWS = 2_000_000  # of the table
-COLLECTED_BAGS = 1_200_000  # of the data
+COLLECTED_ROWS = 1_100_000  # of the table
+COLLECTED_BAGS = 1_100_000  # of the data; counting more takes a worker over 512 MB
 _ROUTES_PER_PART = 100  # with fewer, the parts would be too uneven
 _GROUPS_PER_COLLECT = 20  # a worker reads this much less of the table at once than the driver may
 _COUNTED = ["key", "size", "weight"]
@@ -115,7 +115,7 @@ def _join(
     lines, listed = table.select(F.count("*"), distinct).collect()[0]
     labels = [] if roles.label is None else _labels(table, slots[roles.label], top.source)
     parts = ceil(max(6 * bags / COLLECTED_BAGS, bags * lines / listed / COLLECTED_ROWS))
-    fits = bags <= COLLECTED_BAGS and bags * lines / listed <= 5 * COLLECTED_ROWS
+    fits = bags <= COLLECTED_BAGS and bags * lines / listed <= 9 * COLLECTED_ROWS
     parts = 1 if fits or distinct_routes < _ROUTES_PER_PART * parts else parts
 
     first_part = F.pmod("route", F.lit(parts)) == 0
