@@ -108,15 +108,10 @@ def _join(
     table = table.withColumn("route", their_route)
     keyed = frame.select(key.alias("key"), route.alias("route"), weight.alias("weight"))
 
-    bags, distinct_routes = keyed.select(*(F.approx_count_distinct(name, 0.02) for name in ("key", "route"))).collect()[
-        0
-    ]
     distinct = F.count("*") if roles.label is None else F.count_distinct(F.struct(*(slots[at] for at in roles.keys)))
     lines, listed = table.select(F.count("*"), distinct).collect()[0]
     labels = [] if roles.label is None else _labels(table, slots[roles.label], top.source)
-    parts = ceil(max(6 * bags / COLLECTED_BAGS, bags * lines / listed / COLLECTED_ROWS))
-    fits = bags <= COLLECTED_BAGS and bags * lines / listed <= 9 * COLLECTED_ROWS
-    parts = 1 if fits or distinct_routes < _ROUTES_PER_PART * parts else parts
+    bags, parts = _count_parts(keyed, lines / listed)
 
     first_part = F.pmod("route", F.lit(parts)) == 0
     wanted = table.where(first_part).join(keyed.where(first_part).select("route").distinct(), "route", "semi")
@@ -144,6 +139,16 @@ def _join(
     assert census is not None
     in_part = F.pmod(route, F.lit(parts)) == 0
     return reported, JoinedTotals(matched.drop("listed"), form, census, listed - census.listed, in_part)
+
+
+def _count_parts(keyed: DataFrame, lines_per_bag: float) -> tuple[int, int]:
+    """About how many bags the data have, and into how many parts to cut them so that the driver can hold one."""
+    counts = (F.approx_count_distinct(name, 0.02) for name in ("key", "route"))
+    bags, distinct_routes = keyed.select(*counts).collect()[0]
+    of_bags, of_lines = bags / COLLECTED_BAGS, bags * lines_per_bag / COLLECTED_ROWS
+    parts = ceil(max(6 * of_bags, of_lines))  # a part need only settle the settings, so it may be small
+    all_fit = of_bags <= 1 and of_lines <= 9
+    return bags, 1 if all_fit or distinct_routes < _ROUTES_PER_PART * parts else parts
 
 
 def _labels(table: DataFrame, slot: str, source: str) -> list[str]:

@@ -120,3 +120,16 @@ def test_a_fault_anywhere_in_the_table_gets_the_usual_message(rows, people, spoi
     with pytest.raises(InputError, match=message) as refusal:
         fit(rows, spoil(wide(people)))
     assert "Traceback" not in str(refusal.value)
+
+
+def test_the_commands_join_a_delta_table_whose_key_has_text_ids_and_dates(run_cli, rows, people, tmp_path):
+    dated = rows.withColumns({"shop": F.expr("bag div 2"), "day": F.expr("DATE '2026-03-01' + int(bag % 2)")})
+    dated.write.parquet(str(tmp_path / "rows.parquet"))
+    totals = dated.groupBy(F.format_string("%05d", "shop").alias("shop"), "day", "label").count()
+    totals.write.format("delta").save(str(tmp_path / "totals"))
+    shared = ["--data", tmp_path / "rows.parquet", "--proportions", tmp_path / "totals", "--model", tmp_path / "model"]
+    printed = run_cli("fit", *shared, "--bag-col", "shop,day", "--feature-cols", "f0,f1", "--kernel", "linear")
+    assert "25,000 rows in 4,001 bags" in printed and "joined on the cluster" in printed
+    run_cli("score", *shared, "--output", tmp_path / "scored.csv")
+    sums = pd.read_csv(tmp_path / "scored.csv").groupby("bag")["positive_probability"].mean()
+    np.testing.assert_allclose(sums, people.groupby("bag")["label"].mean(), atol=1e-4)

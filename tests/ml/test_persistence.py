@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,3 +114,10 @@ def test_any_damage_is_noticed(start, inserted, removed):
         return
     assert (document["text"], document["array"].tolist()) == ("é\n\u2028", [0, 1, 2, 3, 4, 5])
     assert document["empty"].shape == (0, 3)
+
+
+def test_a_model_of_format_2_still_reads_numbers_and_dates_in_strings(spark):
+    model = load_model(Path(__file__).parents[1] / "saved" / "proportions-2")
+    rows = spark.createDataFrame([("25", "01/20/2026"), ("50", "04/11/2026"), ("80", "06/30/2026")], ["age", "day"])
+    when_saved = [0.06173, 0.54397, 0.93112]
+    assert [row.positive_probability for row in model.score(rows).collect()] == pytest.approx(when_saved, abs=1e-4)
