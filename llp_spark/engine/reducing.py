@@ -32,10 +32,13 @@ class SparkReduce:
             task = TaskContext.get()
             return sum_partition(step, pack, task.partitionId() if task else 0, batches)
 
+        def merge(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return merge_sums(pack, batches)
+
         check_fits_in_plan(self._frame, run)
         sums = self._frame.mapInArrow(run, _SCHEMA)  # type: ignore[arg-type]
         for groups in _tree(self._partitions):
-            sums = sums.repartition(F.col("partition") % groups).mapInArrow(merge_sums, _SCHEMA)  # type: ignore[arg-type]
+            sums = sums.repartition(F.col("partition") % groups).mapInArrow(merge, _SCHEMA)  # type: ignore[arg-type]
         table = sums.toArrow()
         self._partitions = sum(table.column("parts").to_pylist())
         return add_up(read_sums(table.sort_by("partition").column("sum")))

@@ -38,7 +38,7 @@ def sum_partition(
             yield _message(partition, 1, total if pack is None else pack(total, partition))
 
 
-def merge_sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def merge_sums(pack: Callable[[Any, int], Any] | None, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     sources: list[tuple[int, int]] = []
 
     def sums() -> Iterator[Any]:
@@ -48,6 +48,7 @@ def merge_sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
     total = add_up(sums())
     if total is not None:
+        total = total if pack is None else pack(total, 0)  # as the first partition's, which may be all there is
         yield _message(min(partition for partition, _ in sources), sum(parts for _, parts in sources), total)
 
 
