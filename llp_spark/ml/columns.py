@@ -10,11 +10,11 @@ from pyspark.sql import types as T
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import PACKED_NUMBERS, Feature, Kind
 from llp_spark.features.encoder import Category, Encoder
+from llp_spark.tables.keys import MOMENTS
 from llp_spark.tables.names import column
 
 _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
 _STRINGS = (T.StringType, T.CharType, T.VarcharType)
-_TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 _PACKED_FROM = 8  # Spark spends more per Arrow column and row than per element of an array
 _DESCRIPTIONS = {"number": "numbers", "string": "strings", "text": "strings", "vector": "vectors"}
 
@@ -27,7 +27,7 @@ def describe_features(frame: DataFrame, names: Sequence[str], text: Sequence[str
         kind = _kind(name, data_type)
         if name in text and kind != "string":
             raise InputError(f'Column "{name}" holds {_DESCRIPTIONS[kind]}, not text. Take it out of --text-cols.')
-        features.append(Feature(name, "text" if name in text else kind, isinstance(data_type, _TIMES)))
+        features.append(Feature(name, "text" if name in text else kind, isinstance(data_type, MOMENTS)))
     if not features:
         raise InputError("No feature column is named. List them with --feature-cols.")
     return features
@@ -76,7 +76,7 @@ def unfamiliar_categories(frame: DataFrame, encoder: Encoder) -> list[str]:
 
 
 def _kind(name: str, data_type: T.DataType) -> Kind:
-    if isinstance(data_type, _NUMBERS + _TIMES):
+    if isinstance(data_type, _NUMBERS + MOMENTS):
         return "number"
     if isinstance(data_type, _STRINGS):
         return "string"
@@ -94,7 +94,7 @@ def _kind(name: str, data_type: T.DataType) -> Kind:
 def _plain(frame: DataFrame, feature: Feature) -> Column:
     values, data_type = column(frame, feature.name, "The model was fitted with that feature, so add it.")
     had = "dates or times" if feature.is_time else _DESCRIPTIONS[feature.kind]
-    is_time = isinstance(data_type, _TIMES) and feature.is_time is not None
+    is_time = isinstance(data_type, MOMENTS) and feature.is_time is not None
     has = "dates or times" if is_time else _DESCRIPTIONS[_kind(feature.name, data_type)]
     if has != had and not isinstance(data_type, T.NullType):
         raise InputError(
@@ -112,7 +112,7 @@ def _plain(frame: DataFrame, feature: Feature) -> Column:
         return values.cast("string")
     if isinstance(data_type, T.TimestampType):
         return F.unix_micros(values) / 86_400e6  # days, like a date, in any time zone
-    if isinstance(data_type, _TIMES):
+    if isinstance(data_type, MOMENTS):
         epoch = F.lit("1970-01-01").cast("timestamp_ntz")
         return F.timestamp_diff("SECOND", epoch, values.cast("timestamp_ntz")) / 86_400.0
     # Floats cross to Python as they are. Whole numbers would not: beside floats in an array they lose digits.

@@ -47,10 +47,11 @@ def write_document(spark: SparkSession, path: Location, document: Mapping[str, A
 def read_document(spark: SparkSession, path: Location) -> dict[str, Any]:
     with spark_errors(f"Cannot load the model at {path}"):
         saves, others = _contents(spark, path)
-    stages = [stage[0] for file in others if (stage := re.search(r"stages/[^/]+(?=/metadata/save=)", file))]
-    if stages and not saves:
-        raise InputError(f"{path} holds a Pipeline. Name the folder of its stage: {os.path.join(path, stages[-1])}.")
     if not saves:
+        stages = [stage[0] for file in others if (stage := re.search(r"stages/[^/]+(?=/metadata/save=)", file))]
+        if stages:
+            last = os.path.join(path, stages[-1])
+            raise InputError(f"{path} holds a Pipeline. Name the folder of its stage: {last}.")
         found = f"it holds {quote_some(map(os.path.basename, others), limit=3)}" if others else "nothing is saved there"
         raise InputError(f"There is no model at {path}: {found}. Give the folder that fit wrote.")
     file = saves[-1][1]
