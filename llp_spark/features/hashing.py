@@ -1,4 +1,7 @@
-"""Vectorised 64-bit hashes. Saved models depend on these exact values, so they must never change."""
+"""Vectorised 64-bit hashes.
+
+Saved format: models and statistics hold these exact values, so they must never change.
+"""
 
 import numpy as np
 import pyarrow as pa

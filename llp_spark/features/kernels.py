@@ -2,6 +2,8 @@
 
 A kernel is a frozen dataclass that maps rows to raw features, and a function that fits it to a sample. That function
 also returns the matrix that takes the raw features to ψ, whose inner products are the kernel; None is the identity.
+
+Saved format: a model's parameters fit its kernel's raw features, so a kernel's `__call__` must keep giving the same.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,8 @@
 """A category's value may be spelt in several ways: "MALE " for "Male", or 501.0 for 00501.
 
 So a value is hashed in a folded spelling, unless the fit saw several of its spellings often enough to learn each.
-Saved models depend on the folding, so it must never change.
+
+Saved format: a model holds the hashes of folded values, so the folding must never change.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Text to hashed words, their stems, and word pairs."""
+"""Text to hashed words, their stems, and word pairs.
+
+Saved format: a model holds the buckets of its terms, so a text must always give the same ones.
+"""
 
 import numpy as np
 import pyarrow as pa

@@ -14,8 +14,9 @@ from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.privacy import LEAST_ROWS
-from llp_spark.ml.statistics_table import BAG, LEFT_OUT, SAMPLE, Frozen, blobs, is_period
+from llp_spark.ml.statistics_table import BAG, LEFT_OUT, SAMPLE, blobs, is_period
 from llp_spark.proportions.kernel_sums import HOLDERS, RECORD, SUMS, bags_held, merge_sorted, sum_rows
+from llp_spark.proportions.setup import StatisticsSetup
 from llp_spark.proportions.stored_sample import write_sample
 from llp_spark.solver.dataset import Dataset
 
@@ -110,12 +111,12 @@ def left_out_records(left_out: DataFrame, periods: Sequence[Period]) -> DataFram
     return rows.groupBy("period", "bag").agg(F.count("*").alias("rows")).withColumn("kind", F.lit(LEFT_OUT))
 
 
-def sample_parts(rows: DataFrame, frozen: Frozen, periods: Sequence[Period], sample_rows: int) -> DataFrame:
-    features, contents = frozen.feature_map.encoder.features, dict[str | None, Sequence[bytes]]()
+def sample_parts(rows: DataFrame, setup: StatisticsSetup, periods: Sequence[Period], sample_rows: int) -> DataFrame:
+    features, contents = setup.feature_map.encoder.features, dict[str | None, Sequence[bytes]]()
     for period in periods:
         log.info("Sampling %s", period.name)
         own = rows.where(F.col("period") == period.name).drop("period")
-        data = Dataset(SparkReduce(own), features, sample_rows, frozen.seed)
+        data = Dataset(SparkReduce(own), features, sample_rows, setup.seed)
         contents[period.name] = list(write_sample(data.survey.sample, features))
     return blobs(rows.sparkSession, SAMPLE, contents)
 

@@ -19,7 +19,7 @@ _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
 _STRINGS = (T.StringType, T.CharType, T.VarcharType)
 _PACKED_FROM = 8  # Spark spends more per Arrow column and row than per element of an array
 _DESCRIPTIONS = {"number": "numbers", "string": "strings", "text": "strings", "vector": "vectors"}
-_HELD = {  # `Feature.held`, and so part of the saved format
+_HELD = {  # Saved format: these are the values of `Feature.held`
     T.BooleanType: FLAGS,
     T.IntegralType: "whole amounts",
     T.DateType: "dates",

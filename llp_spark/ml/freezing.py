@@ -17,7 +17,8 @@ from llp_spark.features.kernels import ADDITIVE
 from llp_spark.ml.columns import check_meanings, feature_inputs, number_input, select_inputs
 from llp_spark.ml.model import LabelProportionModel
 from llp_spark.ml.params import FeatureParams, param, to_names
-from llp_spark.ml.statistics_table import Frozen, Key, open_statistics
+from llp_spark.ml.statistics_table import identity_of, key_column, open_statistics
+from llp_spark.proportions.setup import KeyColumn, StatisticsSetup
 from llp_spark.solver.dataset import Dataset
 from llp_spark.tables.filters import filter_of
 from llp_spark.tables.key_columns import bag_key
@@ -51,27 +52,27 @@ class Aggregation(FeatureParams):
         super().__init__()
         self._setDefault(kernel=ADDITIVE)
         self._map: FeatureMap | None = None
-        self._frozen: Frozen | None = None
+        self._setup: StatisticsSetup | None = None
         self.setParams(**params)
         self._check_feature_params()
         if self["regParam"] is not None:
             raise InputError("Statistics do not depend on λ. Give `regParam` to fit.")
 
-    def inherit(self, spark: SparkSession, stored: Frozen | None, location: str) -> None:
+    def inherit(self, spark: SparkSession, stored: StatisticsSetup | None, location: str) -> None:
         """Take what is already fixed, by the table or by `featureMap`, and refuse params that say otherwise."""
         source = self["featureMap"]
         if source is not None:
             if isinstance(source, LabelProportionModel) or not _is_table(spark, str(source)):
                 self._inherit_from_model(spark, source)
             else:
-                self._inherit_frozen(open_statistics(spark, source).frozen, str(source))
+                self._inherit_setup(open_statistics(spark, source).setup, str(source))
         if stored is not None:
-            if self._map is not None and replace(stored, feature_map=self._map).identity != stored.identity:
+            if self._map is not None and identity_of(replace(stored, feature_map=self._map)) != identity_of(stored):
                 raise InputError(
                     f"{location} has another feature map than --feature-map, and their sums do not add up. Leave that "
                     "option out, or aggregate into a new table."
                 )
-            self._inherit_frozen(stored, location)
+            self._inherit_setup(stored, location)
         for name in ("bagCol", "periodCol"):
             if not self[name]:
                 raise InputError(f"A new table of statistics needs --{_OPTIONS[name]} (`{name}`).")
@@ -84,8 +85,8 @@ class Aggregation(FeatureParams):
         """The columns of a CSV file that are text, and those that are numbers if they can be."""
         named = self._feature_names()
         keys = [name for name in (*self["bagCol"], self["periodCol"]) if name not in named]
-        if self._frozen is not None:
-            keys = [key.name for key in (*self._frozen.bag_keys, self._frozen.period_key) if key.type == "string"]
+        if self._setup is not None:
+            keys = [key.name for key in (*self._setup.bag_keys, self._setup.period_key) if key.type == "string"]
         strings = [feature.name for feature in self.fixed_features if feature.kind == "string"]
         return [*keys, *self["textCols"], *self["categoryCols"], *strings], [*named, *filter(None, [self["weightCol"]])]
 
@@ -107,9 +108,9 @@ class Aggregation(FeatureParams):
         removed = applied and applied.left_out([*dict.fromkeys([*self["bagCol"], self["periodCol"]])])
         return self.rows(removed) if removed else None
 
-    def freeze(self, frame: DataFrame) -> Frozen:
-        if self._frozen is not None:
-            return self._frozen
+    def setup_for(self, frame: DataFrame) -> StatisticsSetup:
+        if self._setup is not None:
+            return self._setup
         *bag_keys, period_key = self._keys(frame)
         settings = self["kernel"], self["kernelFeatures"], self["bandwidth"] or 1.0, self["seed"]
         feature_map = self._map
@@ -117,7 +118,7 @@ class Aggregation(FeatureParams):
             data = Dataset(SparkReduce(self.rows(frame)), self._features(frame), self["sampleRows"], self["seed"])
             encoder = fit_encoder(data.features, data.survey, data.sample_weights, outputs=1)
             feature_map = fit_feature_map(encoder, data.piece.rows, data.sample_weights, *settings)
-        return Frozen(feature_map, *settings, tuple(bag_keys), period_key, self["weightCol"])
+        return StatisticsSetup(feature_map, *settings, tuple(bag_keys), period_key, self["weightCol"])
 
     def _features(self, frame: DataFrame) -> list[Feature]:
         if self._map is None:
@@ -125,14 +126,14 @@ class Aggregation(FeatureParams):
         check_meanings(frame, self.fixed_features)
         return list(self.fixed_features)
 
-    def _keys(self, frame: DataFrame) -> list[Key]:
+    def _keys(self, frame: DataFrame) -> list[KeyColumn]:
         names = [*self["bagCol"], self["periodCol"]]
-        keys = [Key.of(T.StructField(name, column(frame, name)[1])) for name in names]
+        keys = [key_column(T.StructField(name, column(frame, name)[1])) for name in names]
         if keys[-1].type not in ("date", "string", "bigint"):
             raise InputError(
                 f'The period column "{names[-1]}" is {keys[-1].type}. Name one of dates, text or whole numbers.'
             )
-        stored = keys if self._frozen is None else [*self._frozen.bag_keys, self._frozen.period_key]
+        stored = keys if self._setup is None else [*self._setup.bag_keys, self._setup.period_key]
         for key, before in zip(keys, stored, strict=True):
             if key.type != before.type:
                 raise InputError(
@@ -152,9 +153,22 @@ class Aggregation(FeatureParams):
         self._map = model.fitted.feature_map
         keep_to(self, self._map, fixed | {"bandwidth": model.summary.bandwidth or 1.0}, "--feature-map")
 
-    def _inherit_frozen(self, frozen: Frozen, origin: str) -> None:
-        self._frozen, self._map = frozen, frozen.feature_map
-        keep_to(self, self._map, frozen.params(), origin)
+    def _inherit_setup(self, setup: StatisticsSetup, origin: str) -> None:
+        self._setup, self._map = setup, setup.feature_map
+        keep_to(self, self._map, fixed_params(setup), origin)
+
+
+def fixed_params(setup: StatisticsSetup) -> dict[str, Any]:
+    """The params that a table of statistics decides, beside those that name its features."""
+    return {
+        "kernel": setup.kernel,
+        "kernelFeatures": setup.kernel_features,
+        "bandwidth": setup.bandwidth,
+        "bagCol": [key.name for key in setup.bag_keys],
+        "weightCol": setup.weight_col,
+        "seed": setup.seed,
+        "periodCol": setup.period_key.name,
+    }
 
 
 def keep_to(params: FeatureParams, feature_map: FeatureMap, fixed: dict[str, Any], origin: str) -> None:

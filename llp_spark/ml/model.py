@@ -15,7 +15,6 @@ from llp_spark.engine.predictions import prediction_struct
 from llp_spark.engine.scoring import look_up, score_column
 from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder
-from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.columns import feature_inputs
 from llp_spark.ml.groups import weight_input
 from llp_spark.ml.known_shares import adjust
@@ -23,16 +22,16 @@ from llp_spark.ml.log_odds import LOG_ODDS, log_odds_steps
 from llp_spark.ml.params import to_names
 from llp_spark.ml.prevalence import adapt_to_batches, batch_shares, check_groups, check_request, subgroup_shares
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.proportions.fitted import FITTED_CLASSES, Fitted, Predictor
-from llp_spark.proportions.summary import SUMMARY_CLASSES, Summary
+from llp_spark.proportions.fitted import Fitted, Predictor
+from llp_spark.proportions.summary import Summary
 from llp_spark.proportions.verdict import CAUTIOUS, CONFIDENT, UNINFORMATIVE
+from llp_spark.saving import tags
+from llp_spark.saving.state import from_state, to_state
 from llp_spark.tables.files import spark_errors
 from llp_spark.tables.names import Names, column, has_column
 from llp_spark.taxonomy.back_off import back_off
-from llp_spark.taxonomy.tree import Tree
 
 _VERDICTS = (UNINFORMATIVE, CAUTIOUS, CONFIDENT)
-_SAVED_CLASSES = (Tree, *FITTED_CLASSES, *FEATURE_CLASSES, *SUMMARY_CLASSES)
 
 
 class LabelProportionModel(ScoringModel):
@@ -177,4 +176,4 @@ class LabelProportionModel(ScoringModel):
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(from_state(state, _SAVED_CLASSES))
+        return cls(from_state(state, tags.PROPORTIONS_MODEL))

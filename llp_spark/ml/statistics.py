@@ -23,7 +23,7 @@ from llp_spark.ml.csv_dates import fitted_dates
 from llp_spark.ml.freezing import Aggregation
 from llp_spark.ml.model import LabelProportionModel
 from llp_spark.ml.statistics_fit import fit_statistics
-from llp_spark.ml.statistics_table import MAP, Stored, blobs, open_statistics, stamped
+from llp_spark.ml.statistics_table import MAP, Stored, blobs, identity_of, open_statistics, setup_lines, stamped
 from llp_spark.tables.files import spark_errors
 from llp_spark.tables.filters import Filter, filter_of, filtered
 from llp_spark.tables.locations import Location
@@ -62,7 +62,7 @@ class BagStatistics:
         """
         job = Aggregation(**params)
         stored = self._open([] if isinstance(data, DataFrame) else [data])
-        job.inherit(self.spark, stored.frozen if stored else None, str(self.location))
+        job.inherit(self.spark, stored.setup if stored else None, str(self.location))
         record: dict[str, Any] = {"command": "aggregate", "where": where}
         if not isinstance(data, DataFrame):
             text, numbers = job.csv_columns()
@@ -85,21 +85,21 @@ class BagStatistics:
             periods = list_periods(rows, job["periodCol"])
             if stored and not job["allowFewerRows"]:
                 _check_periods_are_whole(periods, stored, filter_of(data), job["periodCol"])
-            frozen = job.freeze(data)
+            setup = job.setup_for(data)
         with spark_errors(f"Cannot write {self.location}"):
-            identity = stored.identity if stored else frozen.identity
+            identity = stored.identity if stored else identity_of(setup)
             sample_rows = job["sampleRows"] if job["keepSample"] else 0
             for turn, together in enumerate(commits(periods, sample_rows)):
                 watched = watch_periods(rows, together, with_features=bool(sample_rows))
-                records = bag_records(rows, frozen.feature_map, together)
+                records = bag_records(rows, setup.feature_map, together)
                 if sample_rows:
-                    parts = [records, sample_parts(rows, frozen, together, sample_rows)]
+                    parts = [records, sample_parts(rows, setup, together, sample_rows)]
                 else:
                     parts = [without_small_bags_sums(records)]
                 if left_out:
                     parts.append(left_out_records(left_out, together))
                 if creating := not (stored or turn):
-                    parts.append(blobs(self.spark, MAP, {None: frozen.lines}))
+                    parts.append(blobs(self.spark, MAP, {None: setup_lines(setup)}))
                 table = reduce(DataFrame.union, (stamped(part, identity) for part in parts))
                 table = watched.guard(table)
                 self._write(table, together, creating, record | {"feature_map": identity})

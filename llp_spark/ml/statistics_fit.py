@@ -11,9 +11,9 @@ from llp_spark.engine.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.survey import MAX_BAGS
 from llp_spark.ml.classifier import LabelProportionClassifier
-from llp_spark.ml.freezing import keep_to
+from llp_spark.ml.freezing import fixed_params, keep_to
 from llp_spark.ml.model import LabelProportionModel
-from llp_spark.ml.statistics_table import BAG, LEFT_OUT, SAMPLE, Stored
+from llp_spark.ml.statistics_table import BAG, LEFT_OUT, SAMPLE, Stored, key_field
 from llp_spark.ml.target import named_bags
 from llp_spark.ml.whole_bags import check_filter
 from llp_spark.proportions.problem import Settings
@@ -28,9 +28,9 @@ _NEED_ROWS = {"groupCol": "--group-col", "target": "--target-data"}
 
 
 def fit_statistics(stored: Stored, where: str | None, params: Mapping[str, Any]) -> LabelProportionModel:
-    estimator, frozen, source = _estimator(stored, params), stored.frozen, stored.source
+    estimator, setup, source = _estimator(stored, params), stored.setup, stored.source
     spark = source.frame.sparkSession
-    fields = key_fields(spark, [key.field for key in frozen.bag_keys])
+    fields = key_fields(spark, [key_field(key) for key in setup.bag_keys])
     records = _records(stored, where)
     job = Job(estimator._known_classes, partial(_check_bags_are_whole, stored, records, where))
     reported = read_proportions(spark, estimator["proportions"], fields, estimator._layout(), job)
@@ -42,7 +42,7 @@ def fit_statistics(stored: Stored, where: str | None, params: Mapping[str, Any])
             target = named_bags(estimator["targetBags"], fields, data.bags.keys)
         relations, tree, class_nodes = estimator._relations(totals.classes)
         method, penalty = estimator["method"], estimator["regParam"]
-        settings = Settings(method, frozen.kernel, frozen.kernel_features, frozen.bandwidth, penalty)
+        settings = Settings(method, setup.kernel, setup.kernel_features, setup.bandwidth, penalty)
         fitted = fit_stored(StoredProblem(data, totals, settings, target, None, relations))
     return estimator._model(fitted, tree, class_nodes).record_source(source, where)
 
@@ -53,7 +53,7 @@ def _estimator(stored: Stored, params: Mapping[str, Any]) -> LabelProportionClas
     check_method(estimator["method"])
     if given := [option for name, option in _NEED_ROWS.items() if estimator.isSet(name)]:
         raise InputError(f"{given[0]} needs the rows, which statistics do not hold. Leave it out, or fit with --data.")
-    keep_to(estimator, stored.frozen.feature_map, stored.frozen.params(), stored.source.location)
+    keep_to(estimator, stored.setup.feature_map, fixed_params(stored.setup), stored.source.location)
     return estimator
 
 
@@ -73,7 +73,7 @@ def _check_bags_are_whole(stored: Stored, records: DataFrame, where: str | None)
 
 
 def _read_data(stored: Stored, records: DataFrame, where: str | None, sample_rows: int) -> StoredData:
-    frozen, name = stored.frozen, stored.source.location
+    setup, name = stored.setup, stored.source.location
     periods = (
         set(stored.rows) if where is None else {row.period for row in records.select("period").distinct().collect()}
     )
@@ -92,7 +92,7 @@ def _read_data(stored: Stored, records: DataFrame, where: str | None, sample_row
     if bags.num_rows > MAX_BAGS:
         raise InputError(f"{name} has more than {MAX_BAGS:,} bags. Pick fewer periods with --where.")
     parts = stored.of_kind(SAMPLE).where(F.col("period").isin(sorted(periods))).select("content")
-    sample = SparkReduce(parts)(partial(read_samples, frozen.feature_map.encoder, sample_rows, frozen.seed))
+    sample = SparkReduce(parts)(partial(read_samples, setup.feature_map.encoder, sample_rows, setup.seed))
     assert sample is not None
     sums = records.select("bag", "rows", "weight", "sums", "sparse_indices", "sparse_sums")
-    return StoredData(frozen.feature_map, frozen.seed, bags, sample, SparkReduce(sums))
+    return StoredData(setup.feature_map, setup.seed, bags, sample, SparkReduce(sums))

@@ -4,8 +4,6 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -13,15 +11,17 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.model_file import decode, encode
+from llp_spark.proportions.setup import KeyColumn, StatisticsSetup
+from llp_spark.saving import tags
+from llp_spark.saving.state import from_state, to_state
 from llp_spark.tables.files import spark_errors
 from llp_spark.tables.locations import Location
 from llp_spark.tables.sources import Source, read_source
 
 FORMAT_VERSION = 3  # it only adds to formats 1 and 2, which are read as they are
 MAP, BAG, SAMPLE, LEFT_OUT = "map", "bag", "sample", "left out"
+_SETUP = "frozen"
 _COLUMNS = {
     "kind": "string",
     "period": "string",
@@ -38,62 +38,35 @@ _COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
-class Key:
-    """A bag or period column, and its type as SQL spells it."""
-
-    name: str
-    type: str
-
-    @staticmethod
-    def of(field: T.StructField) -> "Key":
-        """Types that spell a key the same way are one type."""
-        kind = field.dataType
-        kind = T.LongType() if isinstance(kind, T.IntegralType) else kind
-        kind = T.StringType() if isinstance(kind, T.StringType | T.CharType | T.VarcharType) else kind
-        return Key(field.name, kind.simpleString())
-
-    @property
-    def field(self) -> T.StructField:
-        return T.StructField(self.name, T.DataType.fromDDL(self.type))
+def key_column(field: T.StructField) -> KeyColumn:
+    """Types that spell a key the same way are one type."""
+    kind = field.dataType
+    kind = T.LongType() if isinstance(kind, T.IntegralType) else kind
+    kind = T.StringType() if isinstance(kind, T.StringType | T.CharType | T.VarcharType) else kind
+    return KeyColumn(field.name, kind.simpleString())
 
 
-@dataclass(frozen=True)
-class Frozen:
-    """All that must stay the same for periods' statistics to add up. The field names are part of the stored format."""
+def key_field(key: KeyColumn) -> T.StructField:
+    return T.StructField(key.name, T.DataType.fromDDL(key.type))
 
-    feature_map: FeatureMap
-    kernel: str
-    kernel_features: int
-    bandwidth: float
-    seed: int
-    bag_keys: tuple[Key, ...]
-    period_key: Key
-    weight_col: str | None
 
-    def params(self) -> dict[str, Any]:
-        settings = {"kernel": self.kernel, "kernelFeatures": self.kernel_features, "bandwidth": self.bandwidth}
-        columns = {"bagCol": [key.name for key in self.bag_keys], "weightCol": self.weight_col}
-        return settings | columns | {"seed": self.seed, "periodCol": self.period_key.name}
+def setup_lines(setup: StatisticsSetup) -> list[bytes]:
+    return [line.encode() for line in encode({_SETUP: to_state(setup)})]
 
-    @cached_property
-    def lines(self) -> list[bytes]:
-        return [line.encode() for line in encode({"frozen": to_state(self)})]
 
-    @property
-    def identity(self) -> str:
-        return hashlib.sha256(self.lines[-1]).hexdigest()[:16]  # the last line is a checksum of the others
+def identity_of(setup: StatisticsSetup) -> str:
+    return hashlib.sha256(setup_lines(setup)[-1]).hexdigest()[:16]  # the last line is a checksum of the others
 
 
 @dataclass(frozen=True)
 class Stored:
-    """One version of a table. `identity` is that of `frozen` when it was stored.
+    """One version of a table. `identity` is that of `setup` when it was stored.
 
     rows: per period, how many rows were summed. sampled: the periods that have a sample.
     """
 
     source: Source
-    frozen: Frozen
+    setup: StatisticsSetup
     identity: str
     rows: dict[str, int]
     sampled: set[str]
@@ -123,14 +96,14 @@ def open_statistics(spark: SparkSession, location: Location) -> Stored:
         parts = frame.where(F.isnull("period") & (F.col("kind") == MAP)).select("part", "content").collect()
     try:
         document = decode(b"\n".join(bytes(part.content) for part in sorted(parts)), name)
-        frozen = from_state(document["frozen"], (Frozen, Key, *FEATURE_CLASSES))
+        setup = from_state(document[_SETUP], tags.STATISTICS)
     except (InputError, LookupError, TypeError):
         raise InputError(
             f'The feature map of {name}, in its rows of kind "map", is missing or damaged. Restore an earlier version '
             "of the table, or aggregate into a new one."
         ) from None
     rows = {group.period: group.rows for group in contents if group.kind == BAG}
-    return Stored(source, frozen, identities[0], rows, {group.period for group in contents if group.kind == SAMPLE})
+    return Stored(source, setup, identities[0], rows, {group.period for group in contents if group.kind == SAMPLE})
 
 
 def blobs(spark: SparkSession, kind: str, contents: dict[str | None, Sequence[bytes]]) -> DataFrame:

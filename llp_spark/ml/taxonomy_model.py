@@ -12,21 +12,18 @@ from llp_spark.engine.scoring import score_column
 from llp_spark.engine.taxonomy_predictions import FIELDS, answer_struct
 from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder
-from llp_spark.features.state import FEATURE_CLASSES, from_state, to_state
 from llp_spark.ml.columns import feature_inputs
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
 from llp_spark.ml.taxonomy_labels import label_text
+from llp_spark.saving import tags
+from llp_spark.saving.state import from_state, to_state
 from llp_spark.tables.names import Names
 from llp_spark.tables.tabulation import sort_classes
-from llp_spark.taxonomy.classifier import Classifier
-from llp_spark.taxonomy.forks import Fork, Layout
-from llp_spark.taxonomy.learn_summary import Fitted, Grades, Summary
-from llp_spark.taxonomy.tree import ITSELF, Tree
+from llp_spark.taxonomy.learn_summary import Fitted, Summary
+from llp_spark.taxonomy.tree import ITSELF
 from llp_spark.taxonomy.weights import Weights
 
 MAX_PROBABILITIES = 2000  # a batch of 10,000 rows then holds 160 MB of them
-
-_SAVED_CLASSES = (Classifier, Fitted, Fork, Grades, Layout, Summary, Tree, *FEATURE_CLASSES)
 
 
 class TaxonomyModel(ScoringModel):
@@ -113,4 +110,4 @@ class TaxonomyModel(ScoringModel):
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(from_state(state["fitted"], _SAVED_CLASSES), state["separator"])
+        return cls(from_state(state["fitted"], tags.TAXONOMY_MODEL), state["separator"])

@@ -1,11 +1,12 @@
 """Saving an estimator or evaluator whose taxonomy was given as an object. A path is saved as any other param."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
-from llp_spark.features.state import from_state, to_state
 from llp_spark.ml.taxonomy import Taxonomy
-from llp_spark.taxonomy.tree import Tree
+from llp_spark.saving import tags
+from llp_spark.saving.state import from_state, to_state
 
 
 def taxonomy_state(read: Callable[[], Taxonomy], *sources: Any) -> dict[str, Any]:
@@ -13,4 +14,7 @@ def taxonomy_state(read: Callable[[], Taxonomy], *sources: Any) -> dict[str, Any
 
 
 def saved_taxonomy(state: dict[str, Any]) -> Taxonomy | None:
-    return from_state(state.get("taxonomy"), (Taxonomy, Tree))
+    if "taxonomy" not in state:
+        return None
+    hierarchy = from_state(state["taxonomy"], tags.TAXONOMY)
+    return Taxonomy(*(getattr(hierarchy, field.name) for field in fields(hierarchy)))

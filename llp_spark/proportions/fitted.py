@@ -158,7 +158,10 @@ class Fitted:
 
 
 def probe_directions(feature_map: FeatureMap) -> np.ndarray:
-    """Features × a few: random directions, and the one in which rows unlike all others lie. Saved models need them."""
+    """Features × a few: random directions, and the one in which rows unlike all others lie.
+
+    Saved format: a stored `Probes` was measured along exactly these.
+    """
     width, basis = feature_map.width, feature_map.basis
     count = int(np.clip(2**21 // width, 2, 16))
     directions = mix(np.arange(width * count, dtype=np.uint64)).reshape(width, count) / 2.0**63 - 1
@@ -166,6 +169,3 @@ def probe_directions(feature_map: FeatureMap) -> np.ndarray:
     directions[:, 0] = directions[-1] = 0
     directions[: len(outward), 0] = outward / max(np.linalg.norm(outward), 1e-9)
     return directions
-
-
-FITTED_CLASSES = (Fitted, Probes, Reference, Sharpening, Unmixing, WholeBags)

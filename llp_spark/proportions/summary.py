@@ -156,6 +156,3 @@ def _trust_lines(trust: Trust) -> list[tuple[str, str]]:
         worst = ", ".join(f'"{bag.bag}" ({bag.surprise:.1f})' for bag in trust.worst_bags[:3])
         lines.append(("Worst bags", f"{worst}, in standard errors"))
     return lines
-
-
-SUMMARY_CLASSES = (AssumptionTest, BagFit, Importance, Interval, Summary, Trust)

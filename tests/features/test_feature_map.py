@@ -5,7 +5,6 @@ from scipy.spatial.distance import cdist, pdist
 
 from benchmarks import local_fit
 from llp_spark.features.kernels import KERNELS
-from llp_spark.features.state import FEATURE_CLASSES, from_state
 from tests.simulate import drawn_by_label
 
 
@@ -16,11 +15,6 @@ def test_features_reproduce_the_gaussian_kernel(name, error):
     features = factor * (kernel(rows) if whitening is None else kernel(rows) @ whitening)
     exact = np.exp(-cdist(rows, rows, "sqeuclidean") / (2 * np.median(pdist(rows)) ** 2))
     assert np.abs(features @ features.T - exact).mean() < error
-
-
-def test_only_listed_classes_are_built_from_a_state():
-    with pytest.raises(KeyError):
-        from_state({"class": "Popen", "args": "true"}, FEATURE_CLASSES)
 
 
 def test_the_sample_is_bounded_and_misses_no_small_bag():

@@ -8,7 +8,8 @@ from llp_spark.errors import InputError
 from llp_spark.features.columns import Strings
 from llp_spark.features.numerals import NumberForm, find_form
 from llp_spark.features.scaling import Scaler
-from llp_spark.features.state import from_state, to_state
+from llp_spark.saving import tags
+from llp_spark.saving.state import from_state, to_state
 from tests.simulate import precincts
 
 DAYS = pd.date_range("1969-12-01", periods=90)
@@ -90,7 +91,7 @@ def test_a_model_of_format_2_reads_its_strings_as_it_did():
     ]:
         state = {"class": "Numerals", "levels": [], "kept": np.zeros(0), "form": form, "scaler": to_state(unscaled)}
         out = np.empty((len(cells), 1), np.float32)
-        from_state(state).encode(Strings.read(strings(cells)), out)
+        from_state(state, tags.FEATURE_MAP).encode(Strings.read(strings(cells)), out)
         assert out[:, 0].tolist() == expected
 
 
@@ -100,7 +101,7 @@ def test_numbers_that_were_read_as_strings_give_the_same_model():
     text = frame.assign(**{name: frame[name].astype(str) for name in ("f0", "f1", "f2", "f3")})
     typed, spelt = (local_fit.fit(rows, bags, kernel="linear", penalty=1e-3) for rows in (frame, text))
     np.testing.assert_allclose(local_fit.probabilities(spelt, text), local_fit.probabilities(typed, frame), atol=2e-3)
-    assert from_state(to_state(spelt.feature_map)).encoder.strings[0].form == NumberForm()
+    assert from_state(to_state(spelt.feature_map), tags.FEATURE_MAP).encoder.strings[0].form == NumberForm()
 
 
 def test_whole_numbers_may_still_be_codes():

@@ -15,8 +15,8 @@ from llp_spark.features.columns import Feature
 from llp_spark.features.encoder import fit_encoder
 from llp_spark.features.feature_map import fit_feature_map
 from llp_spark.features.privacy import Holders, lone_values
-from llp_spark.features.state import to_state
 from llp_spark.features.text import find_terms
+from llp_spark.saving.state import to_state
 from llp_spark.solver.dataset import Dataset
 from llp_spark.solver.reducing import in_memory
 from tests.simulate import drawn_by_label

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import local_fit
-from llp_spark.features.state import to_state
 from llp_spark.proportions.named_bags import may_name
 from llp_spark.report.page import Report
+from llp_spark.saving.state import to_state
 from tests.simulate import precincts
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from llp_spark.errors import InputError
-from llp_spark.features.state import to_state
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_state import saved_taxonomy
+from llp_spark.saving.state import to_state
 from llp_spark.tables.taxonomy_weights import weights_table
 
 OLD = {"A": "R", "B": "R", "a1": "A", "a2": "A", "b1": "B", "b2": "B"}

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from llp_spark.errors import InputError
-from llp_spark.features.state import from_state, to_state
+from llp_spark.saving import tags
+from llp_spark.saving.state import from_state, to_state
 from llp_spark.taxonomy.costs import Costs
 from llp_spark.taxonomy.edges import tree_of_edges
 from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.paths import paths_of, split_path
-from llp_spark.taxonomy.tree import Tree
 from tests.taxonomy.by_hand import EDGES, ancestors, fork, harmonic, random_tree
 
 EXAMPLE = Hierarchy(tree_of_edges(list(EDGES), list(EDGES.values())))
@@ -32,7 +32,7 @@ def test_restriction_keeps_ancestors():
 
 
 def test_a_tree_survives_saving_and_pickling():
-    for copy in (from_state(to_state(EXAMPLE.tree), [Tree]), pickle.loads(pickle.dumps(EXAMPLE.tree))):
+    for copy in (from_state(to_state(EXAMPLE.tree), tags.TAXONOMY), pickle.loads(pickle.dumps(EXAMPLE.tree))):
         assert copy.positions(["a2", "nope"]).tolist() == [4, -1]
         assert copy.depths.tolist() == [0, 1, 1, 2, 2, 2, 2]
 
