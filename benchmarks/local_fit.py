@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from llp_spark.data.dataset import SAMPLE_ROWS, Dataset
+from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature
+from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, Settings
-from llp_spark.proportions.totals import Totals
-from llp_spark.solver.dataset import SAMPLE_ROWS, Dataset
 from llp_spark.solver.objective import softmax
-from llp_spark.solver.reducing import in_memory
 
 
 def as_arrow(frame):

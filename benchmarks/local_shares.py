@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.local_fit import as_arrow
-from llp_spark.proportions import prevalence, subgroups
-from llp_spark.proportions.shifts import BagRows, solve_adjustments
+from llp_spark.proportions.bags.shifts import BagRows, solve_adjustments
+from llp_spark.proportions.prevalence import batches, subgroups
 
 
 def batch_statistics(fitted, frame):
     """One row of numbers for each row of `frame`; `batch_shares` takes any selection of them."""
-    return prevalence.row_statistics(fitted.ensemble(fitted.reference), fitted.reference.sharpening, _batch(frame))[0]
+    return batches.row_statistics(fitted.ensemble(fitted.reference), fitted.reference.sharpening, _batch(frame))[0]
 
 
 def batch_shares(fitted, statistics):
-    return prevalence.estimate_shares(fitted.reference, np.array([len(statistics)]), statistics.mean(axis=0)[None])
+    return batches.estimate_shares(fitted.reference, np.array([len(statistics)]), statistics.mean(axis=0)[None])
 
 
 def subgroup_shares(fitted, frame, groups, bags=None):

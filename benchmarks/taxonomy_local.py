@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from llp_spark.data.dataset import SAMPLE_ROWS, Dataset
+from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature, read_columns
 from llp_spark.features.rows import ROW_GROUP
-from llp_spark.solver.dataset import SAMPLE_ROWS, Dataset
-from llp_spark.solver.reducing import in_memory
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.costs import FULL
 from llp_spark.taxonomy.hierarchy import Hierarchy
-from llp_spark.taxonomy.learn import Settings, learn
-from llp_spark.taxonomy.risk import Cells, measure_risks
+from llp_spark.taxonomy.learner.fit import Settings, learn
+from llp_spark.taxonomy.risk.exact import Cells, measure_risks
 
 
 def fit_in_memory(rows, *args, **options):

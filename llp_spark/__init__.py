@@ -5,7 +5,7 @@ from typing import Any
 
 # Executors import this package to unpickle each task, so the public names load on first use.
 _HOMES = {
-    "BagStatistics": "llp_spark.ml.statistics",
+    "BagStatistics": "llp_spark.ml.increments.statistics",
     "InputError": "llp_spark.errors",
     "LabelProportionClassifier": "llp_spark.ml.classifier",
     "LabelProportionModel": "llp_spark.ml.model",

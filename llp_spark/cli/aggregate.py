@@ -29,7 +29,7 @@ def command(data: str, where: str | None, encoding: str, output: str, json_path:
     The first run freezes the columns and the feature map. Later runs may leave those options out.
     """
     spark = get_session()
-    from llp_spark.ml.statistics import BagStatistics
+    from llp_spark.ml.increments.statistics import BagStatistics
 
     done = BagStatistics(spark, output).aggregate(data, where, encoding, **as_params(options))
     lines = [

@@ -30,7 +30,7 @@ def command(output: str | None, overwrite: bool) -> None:
     from sklearn.datasets import load_breast_cancer
 
     from llp_spark.ml.classifier import LabelProportionClassifier
-    from llp_spark.tables.output import Destination
+    from llp_spark.tables.output.destination import Destination
     from llp_spark.tables.sources import read_source
 
     cancer = load_breast_cancer()

@@ -93,8 +93,8 @@ def command(
         if options[name] is None:
             raise click.UsageError(f"Missing option '--{name.replace('_', '-')}'.")
     spark = get_session()
-    from llp_spark.ml.statistics import BagStatistics
-    from llp_spark.ml.storage import check_can_save
+    from llp_spark.ml.increments.statistics import BagStatistics
+    from llp_spark.tables.model_folder import check_can_save
 
     replaces = check_can_save(spark, model_path, overwrite, [data, statistics, target_data, options["proportions"]]) > 0
     params = as_params(with_encoding(options, options["encoding"]))

@@ -10,7 +10,7 @@ import yaml
 
 from llp_spark.cli.options import NAMES
 from llp_spark.errors import InputError, quote_some
-from llp_spark.tables.files import read_text
+from llp_spark.readers.files import read_text
 
 _PARAMETER = re.compile(r"\$\{([^{}]*)\}")
 _SQL_PARTS = re.compile(r"""--[^\n]*|/\*.*?\*/|`[^`]*`|(['"])(?:\\.|[^\\])*?\1""", re.DOTALL)  # comments, names, text

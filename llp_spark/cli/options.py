@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from llp_spark.tables.staging import delta_table_around, write_text
+from llp_spark.saving.staging import delta_table_around, write_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -56,7 +56,7 @@ def command(
     from llp_spark.ml.model import LabelProportionModel
     from llp_spark.ml.persistence import load_model
     from llp_spark.tables.names import quoted
-    from llp_spark.tables.output import Destination
+    from llp_spark.tables.output.destination import Destination
     from llp_spark.tables.sources import read_source
 
     inputs = [data, model_path, options["proportions"]]

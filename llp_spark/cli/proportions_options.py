@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from llp_spark.cli.options import NAMES, option_group
-from llp_spark.tables.layout import DECIMAL_MARKS, MISSING_TOTALS, UNITS
+from llp_spark.readers.layout import DECIMAL_MARKS, MISSING_TOTALS, UNITS
 
 proportions_options = option_group(
     click.option("--proportions", metavar="SRC", help="Each bag's class counts, fractions or percentages."),

@@ -50,12 +50,12 @@ def command(
     spark = get_session()
     from pyspark.sql import functions as F
 
-    from llp_spark.ml.drift import unfamiliar_categories
+    from llp_spark.engine.inputs.drift import unfamiliar_categories
     from llp_spark.ml.model import LabelProportionModel
     from llp_spark.ml.persistence import load_model
-    from llp_spark.tables.csv_source import as_written
+    from llp_spark.tables.csv.source import as_written
     from llp_spark.tables.names import quoted
-    from llp_spark.tables.output import Destination
+    from llp_spark.tables.output.destination import Destination
 
     inputs = [data, model_path, options["proportions"]]
     destination = Destination(spark, output, overwrite, replace_where, inputs, where)

@@ -39,8 +39,8 @@ def read_rows(
     keep_text: bool = False,
 ) -> "Source":
     """In a CSV file, features get the types that they had when fitted, and keys keep their leading zeros."""
-    from llp_spark.ml.csv_dates import fitted_dates
-    from llp_spark.ml.known_shares import fitted_bag_cols
+    from llp_spark.engine.inputs.csv_dates import fitted_dates
+    from llp_spark.engine.proportions.known_shares import fitted_bag_cols
     from llp_spark.tables.sources import read_source
 
     bags = options["bag_col"] or (fitted_bag_cols(model.fitted) if options["proportions"] else [])
@@ -80,7 +80,7 @@ def verdict_lines(model: Any) -> list[str]:
 
 def check_has_rows(source: "Source", where: str | None) -> None:
     """Writing no rows would empty the table or the period."""
-    from llp_spark.tables.files import spark_errors
+    from llp_spark.readers.files import spark_errors
 
     with spark_errors(f"Cannot read {source.location}" + (f' with --where "{where}"' if where else "")):
         if source.frame.isEmpty():

@@ -113,7 +113,7 @@ def costs(**options: Any) -> None:
 def risk(**options: Any) -> None:
     """Score columns of predictions, and tell whether one beats another."""
     job = _Job("risk", options)
-    from llp_spark.ml.taxonomy_risk import risk_table
+    from llp_spark.engine.taxonomy.risk import risk_table
 
     frame = job.read(risk_text_cols(options))
     predictions = prediction_columns(frame, options["prediction_cols"])
@@ -142,7 +142,7 @@ class _Job:
 
     def __init__(self, name: str, options: dict[str, Any]) -> None:
         self.spark, self.options = get_session(), options
-        from llp_spark.tables.output import Destination
+        from llp_spark.tables.output.destination import Destination
 
         inputs = {role: options.get(role) for role in ("data", "taxonomy", "weights", "label_map")}
         self.record = origin(f"taxonomy {name}", options["data"], options["where"], None) | inputs

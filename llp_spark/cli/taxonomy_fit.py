@@ -38,8 +38,8 @@ def fit(
 ) -> None:
     """Learn a classifier that answers with a broader node when it is unsure."""
     spark = get_session()
-    from llp_spark.ml.storage import check_can_save
     from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
+    from llp_spark.tables.model_folder import check_can_save
     from llp_spark.tables.sources import read_source
 
     check_can_save(spark, model_path, overwrite, [data])

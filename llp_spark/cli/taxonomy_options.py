@@ -9,7 +9,7 @@ import click
 
 from llp_spark.cli.options import NAMES, as_params, option_group
 from llp_spark.errors import quote_some
-from llp_spark.tables.taxonomies.forms import FORMS
+from llp_spark.readers.taxonomies.forms import FORMS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -70,7 +70,7 @@ def pop_taxonomy(spark: SparkSession, options: dict[str, Any], encoding: str) ->
 
 def having_read(taxonomy: Taxonomy, frame: DataFrame, columns: Sequence[Names]) -> Taxonomy:
     """Look in these columns for the label map's old nodes that the tree and the weights lack, if there are any."""
-    from llp_spark.ml.taxonomy_counts import NodeColumns
+    from llp_spark.engine.taxonomy.counts import NodeColumns
 
     for names in columns:
         if taxonomy.unmatched:

@@ -1,1 +1,1 @@
-"""The two ways to touch big data: a reducing pass and a scoring pass."""
+"""Every pass, join and aggregation over a DataFrame."""

@@ -1,1 +1,1 @@
-"""pyspark.ml estimators, models and evaluators, and their saving."""
+"""Thin pyspark.ml wrappers: estimators, models and evaluators."""

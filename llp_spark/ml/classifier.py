@@ -15,34 +15,34 @@ from pyspark.ml.param import TypeConverters
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from llp_spark.engine.reducing import SparkReduce
+from llp_spark.data.dataset import Dataset
+from llp_spark.engine.inputs.features import check_meanings, feature_inputs, number_input, select_inputs
+from llp_spark.engine.passes.reducing import SparkReduce
+from llp_spark.engine.proportions.joined_totals import JoinedTotals, read_or_join
+from llp_spark.engine.proportions.whole_bags import check_folds, check_own_filter
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import Feature
+from llp_spark.features.descriptions import readings
 from llp_spark.features.kernels import ADDITIVE
-from llp_spark.features.readings import readings
-from llp_spark.ml.columns import check_meanings, feature_inputs, number_input, select_inputs
-from llp_spark.ml.joined_totals import JoinedTotals, read_or_join
 from llp_spark.ml.model import LabelProportionModel
 from llp_spark.ml.params import FeatureParams, OutputParams, one_of, param, to_names
 from llp_spark.ml.persistence import Saved
 from llp_spark.ml.proportions_params import ProportionsParams
-from llp_spark.ml.target import TARGET_KEY, match_with_target, named_bags, to_bag_names, to_shares
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
-from llp_spark.ml.whole_bags import check_folds, check_own_filter
-from llp_spark.proportions import related
+from llp_spark.proportions.bags import related
+from llp_spark.proportions.bags.totals import show_key
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.fitted import Fitted
+from llp_spark.proportions.model import Fitted
 from llp_spark.proportions.problem import AUTO, METHODS, Problem, Settings
-from llp_spark.proportions.totals import show_key
-from llp_spark.solver.dataset import Dataset
-from llp_spark.tables.dicts import as_table
-from llp_spark.tables.files import spark_errors
+from llp_spark.readers.files import spark_errors
+from llp_spark.readers.keys import KeyField
+from llp_spark.readers.sheet import read_sheet
+from llp_spark.readers.totals.dicts import as_table
+from llp_spark.readers.totals.read import Job, ReportedProportions, read_proportions
+from llp_spark.readers.totals.target import TARGET_KEY, match_with_target, named_bags, to_bag_names, to_shares
 from llp_spark.tables.key_columns import bag_key
-from llp_spark.tables.keys import KeyField
 from llp_spark.tables.names import column
-from llp_spark.tables.proportions import Job, ReportedProportions, read_proportions
-from llp_spark.tables.sheet import read_sheet
 from llp_spark.taxonomy.tree import Tree
 
 _TABLES = ("proportions", "target", "taxonomy")

@@ -11,23 +11,29 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.engine.predictions import prediction_struct
-from llp_spark.engine.scoring import look_up, score_column
+from llp_spark.engine.inputs.features import feature_inputs
+from llp_spark.engine.inputs.groups import weight_input
+from llp_spark.engine.passes.scoring import look_up, score_column
+from llp_spark.engine.proportions.known_shares import adjust
+from llp_spark.engine.proportions.log_odds import LOG_ODDS, log_odds_steps
+from llp_spark.engine.proportions.predictions import prediction_struct
+from llp_spark.engine.proportions.prevalence import (
+    adapt_to_batches,
+    batch_shares,
+    check_groups,
+    check_request,
+    subgroup_shares,
+)
 from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder
-from llp_spark.ml.columns import feature_inputs
-from llp_spark.ml.groups import weight_input
-from llp_spark.ml.known_shares import adjust
-from llp_spark.ml.log_odds import LOG_ODDS, log_odds_steps
 from llp_spark.ml.params import to_names
-from llp_spark.ml.prevalence import adapt_to_batches, batch_shares, check_groups, check_request, subgroup_shares
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.proportions.fitted import Fitted, Predictor
+from llp_spark.proportions.model import Fitted, Predictor
 from llp_spark.proportions.summary import Summary
-from llp_spark.proportions.verdict import CAUTIOUS, CONFIDENT, UNINFORMATIVE
+from llp_spark.proportions.trust.verdict import CAUTIOUS, CONFIDENT, UNINFORMATIVE
+from llp_spark.readers.files import spark_errors
 from llp_spark.saving import tags
 from llp_spark.saving.state import from_state, to_state
-from llp_spark.tables.files import spark_errors
 from llp_spark.tables.names import Names, column, has_column
 from llp_spark.taxonomy.back_off import back_off
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.sql import DataFrame
 
+from llp_spark.data.dataset import SAMPLE_ROWS
+from llp_spark.engine.inputs.features import describe_features
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import Feature
 from llp_spark.features.kernels import KERNELS
-from llp_spark.ml.columns import describe_features
-from llp_spark.solver.dataset import SAMPLE_ROWS
 from llp_spark.tables.names import as_list
 
 MAX_KERNEL_FEATURES = 8192

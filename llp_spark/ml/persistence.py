@@ -11,9 +11,9 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
 
 from llp_spark.errors import InputError
-from llp_spark.ml.model_file import damaged
-from llp_spark.ml.storage import read_document, write_document
+from llp_spark.saving.document import damaged
 from llp_spark.tables.locations import Location
+from llp_spark.tables.model_folder import read_document, write_document
 
 _MODELS = {
     "label-proportions": ("llp_spark.ml.model", "LabelProportionModel"),

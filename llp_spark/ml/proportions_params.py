@@ -6,9 +6,9 @@ from pyspark.sql.types import StructField
 
 from llp_spark.errors import InputError
 from llp_spark.ml.params import KeywordParams, param, to_names
+from llp_spark.readers.keys import KeyField
+from llp_spark.readers.layout import UNITS, ProportionsLayout, option
 from llp_spark.tables.key_columns import bag_key, key_fields
-from llp_spark.tables.keys import KeyField
-from llp_spark.tables.layout import UNITS, ProportionsLayout, option
 from llp_spark.tables.names import column
 
 _FIELD_OF_PARAM = {

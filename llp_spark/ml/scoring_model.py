@@ -11,11 +11,11 @@ from pyspark.ml.param import TypeConverters
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from llp_spark.engine.scoring import row_by_row
+from llp_spark.engine.inputs.drift import check_drift
+from llp_spark.engine.inputs.features import DRIFT_REMEDY, check_meanings, check_outputs_are_new
+from llp_spark.engine.passes.scoring import row_by_row
 from llp_spark.features.columns import Feature
 from llp_spark.features.encoder import Encoder
-from llp_spark.ml.columns import DRIFT_REMEDY, check_meanings, check_outputs_are_new
-from llp_spark.ml.drift import check_drift
 from llp_spark.ml.params import OutputParams, Rule, param
 from llp_spark.ml.persistence import Saved
 from llp_spark.tables.names import Names, column

@@ -10,26 +10,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyspark.sql import DataFrame, SparkSession
 
-from llp_spark.engine.scoring import row_by_row
+from llp_spark.engine.passes.scoring import row_by_row
+from llp_spark.engine.taxonomy import costs
+from llp_spark.engine.taxonomy.back_off import back_off_column
+from llp_spark.engine.taxonomy.counts import NodeColumns
+from llp_spark.engine.taxonomy.labels import check_arrays_are_paths
+from llp_spark.engine.taxonomy.risk import risks_of
 from llp_spark.errors import InputError, quote_some
-from llp_spark.ml import taxonomy_costs
-from llp_spark.ml.taxonomy_back_off import back_off_column
-from llp_spark.ml.taxonomy_counts import NodeColumns
-from llp_spark.ml.taxonomy_labels import check_arrays_are_paths
-from llp_spark.ml.taxonomy_risk import risks_of
-from llp_spark.tables.cells import text_of
-from llp_spark.tables.files import spark_errors
+from llp_spark.readers.cells import text_of
+from llp_spark.readers.files import spark_errors
+from llp_spark.readers.taxonomies.label_map import read_label_map
+from llp_spark.readers.taxonomies.layout import TaxonomyLayout
+from llp_spark.readers.taxonomies.read import read_tree
+from llp_spark.readers.taxonomies.weights import read_weights, weights_table
 from llp_spark.tables.names import Names, as_names, column
-from llp_spark.tables.taxonomies.label_map import read_label_map
-from llp_spark.tables.taxonomies.layout import TaxonomyLayout
-from llp_spark.tables.taxonomies.read import read_tree
-from llp_spark.tables.taxonomy_weights import read_weights, weights_table
 from llp_spark.taxonomy.back_off import back_off, check_probabilities
 from llp_spark.taxonomy.costs import FULL, Costs
-from llp_spark.taxonomy.estimators import EXACT
 from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.paths import SEPARATOR, split_path, tree_of_paths
-from llp_spark.taxonomy.risk import Risks
+from llp_spark.taxonomy.risk.estimators import EXACT
+from llp_spark.taxonomy.risk.exact import Risks
 from llp_spark.taxonomy.tree import Tree
 
 Nodes = Iterable[Any] | None
@@ -131,14 +131,14 @@ class Taxonomy(Hierarchy):
     def cost_matrix(self, labels: Nodes = None, nodes: Nodes = None, *, cost: str = FULL) -> np.ndarray:
         """labels × nodes; by default `self.labels` × `self.tree.nodes`."""
         taxonomy, rows, columns = self._pick(labels, nodes)
-        taxonomy_costs.check_size(len(rows), len(columns), taxonomy_costs.MAX_MATRIX_CELLS)
+        costs.check_size(len(rows), len(columns), costs.MAX_MATRIX_CELLS)
         return Costs(taxonomy.tree, taxonomy.weights.labelled, cost).matrix(rows, columns)
 
     def cost_table(
         self, labels: Nodes = None, nodes: Nodes = None, *, cost: str = FULL, spark: SparkSession | None = None
     ) -> DataFrame:
         """`cost_matrix` as rows of label, node and cost, built on the executors."""
-        return taxonomy_costs.cost_table(spark or SparkSession.active(), *self._pick(labels, nodes), cost)
+        return costs.cost_table(spark or SparkSession.active(), *self._pick(labels, nodes), cost)
 
     @spark_errors("Cannot price the rows")
     def with_cost(
@@ -153,7 +153,7 @@ class Taxonomy(Hierarchy):
         """Add the cost of each row's prediction."""
         rows = _to_extend(frame, labelCol, [outputCol])
         columns = NodeColumns(frame, [labelCol, predictionCol], self.separator)
-        return rows.select("*", taxonomy_costs.cost_column(self, columns, cost).alias(outputCol))
+        return rows.select("*", costs.cost_column(self, columns, cost).alias(outputCol))
 
     @spark_errors("Cannot price the rows")
     def with_cost_vector(
@@ -169,7 +169,7 @@ class Taxonomy(Hierarchy):
         rows = _to_extend(frame, labelCol, [outputCol])
         taxonomy, _, answers = self._pick([], nodes)
         columns = NodeColumns(frame, [labelCol], self.separator)
-        return rows.select("*", taxonomy_costs.cost_vector_column(taxonomy, columns, answers, cost).alias(outputCol))
+        return rows.select("*", costs.cost_vector_column(taxonomy, columns, answers, cost).alias(outputCol))
 
     def back_off(
         self, probabilities: ArrayLike, classes: Iterable[Any], threshold: float = 0.5

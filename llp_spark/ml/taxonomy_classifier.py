@@ -8,22 +8,22 @@ from pyspark.ml import Estimator
 from pyspark.ml.param import TypeConverters
 from pyspark.sql import DataFrame
 
-from llp_spark.engine.reducing import SparkReduce
+from llp_spark.data.dataset import Dataset
+from llp_spark.engine.inputs.features import feature_inputs, number_input, select_inputs
+from llp_spark.engine.inputs.groups import group_columns, group_hash
+from llp_spark.engine.passes.reducing import SparkReduce
+from llp_spark.engine.taxonomy.labels import check_arrays_are_paths, is_array, label_text
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.readings import readings
+from llp_spark.features.descriptions import readings
 from llp_spark.features.rows import ROW_GROUP
-from llp_spark.ml.columns import feature_inputs, number_input, select_inputs
-from llp_spark.ml.groups import group_columns, group_hash
 from llp_spark.ml.params import FeatureParams, OutputParams, one_of, param, to_names
 from llp_spark.ml.persistence import Saved
 from llp_spark.ml.scoring_model import THRESHOLD_RULE, ScoringModel
 from llp_spark.ml.taxonomy import Taxonomy
-from llp_spark.ml.taxonomy_labels import check_arrays_are_paths, is_array, label_text
 from llp_spark.ml.taxonomy_model import TaxonomyModel
 from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
-from llp_spark.solver.dataset import Dataset
-from llp_spark.tables.files import spark_errors
-from llp_spark.taxonomy.learn import METHODS, PROBABILISTIC, Settings, learn
+from llp_spark.readers.files import spark_errors
+from llp_spark.taxonomy.learner.fit import METHODS, PROBABILISTIC, Settings, learn
 from llp_spark.taxonomy.paths import MAX_LEVELS, paths_of
 from llp_spark.taxonomy.tree import Tree
 

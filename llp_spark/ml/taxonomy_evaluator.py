@@ -7,11 +7,11 @@ from pyspark.ml.param import TypeConverters
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from llp_spark.engine.scoring import look_up
+from llp_spark.engine.passes.scoring import look_up
+from llp_spark.engine.taxonomy.labels import label_text
 from llp_spark.ml.params import KeywordParams, one_of, param, to_names
 from llp_spark.ml.persistence import Saved
 from llp_spark.ml.taxonomy import Taxonomy
-from llp_spark.ml.taxonomy_labels import label_text
 from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
 from llp_spark.tables.names import column
 

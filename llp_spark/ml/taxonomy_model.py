@@ -8,18 +8,18 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.engine.scoring import score_column
-from llp_spark.engine.taxonomy_predictions import FIELDS, answer_struct
+from llp_spark.engine.inputs.features import feature_inputs
+from llp_spark.engine.passes.scoring import score_column
+from llp_spark.engine.taxonomy.labels import label_text
+from llp_spark.engine.taxonomy.predictions import FIELDS, answer_struct
 from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder
-from llp_spark.ml.columns import feature_inputs
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.ml.taxonomy_labels import label_text
+from llp_spark.readers.totals.tabulation import sort_classes
 from llp_spark.saving import tags
 from llp_spark.saving.state import from_state, to_state
 from llp_spark.tables.names import Names
-from llp_spark.tables.tabulation import sort_classes
-from llp_spark.taxonomy.learn_summary import Fitted, Summary
+from llp_spark.taxonomy.learner.summary import Fitted, Summary
 from llp_spark.taxonomy.tree import ITSELF
 from llp_spark.taxonomy.weights import Weights
 

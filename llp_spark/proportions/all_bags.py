@@ -12,26 +12,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from llp_spark.data.dataset import Block
+from llp_spark.data.reducing import Recut, Reduce
 from llp_spark.features.batches import matrix_of, narrow_slices, whole_groups
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.rows import Fingerprint, Rows
-from llp_spark.proportions.counts import Counting, all_classes
-from llp_spark.proportions.intercept import Intercept
-from llp_spark.proportions.likelihood import Likelihood
-from llp_spark.proportions.likelihood_passes import hedged, negligible_gain
-from llp_spark.proportions.mean_map import MeanMap
-from llp_spark.proportions.mixing import Mixing
-from llp_spark.proportions.moments import RowModel
-from llp_spark.proportions.prior import Prior
+from llp_spark.proportions.bags.counts import Counting, all_classes
+from llp_spark.proportions.bags.intercept import Intercept
+from llp_spark.proportions.bags.totals import TOTALS, Totals
+from llp_spark.proportions.likelihood.moments import RowModel
+from llp_spark.proportions.likelihood.objective import Likelihood
+from llp_spark.proportions.likelihood.passes import hedged, negligible_gain
+from llp_spark.proportions.likelihood.prior import Prior
+from llp_spark.proportions.likelihood.wrong_totals import Screen
+from llp_spark.proportions.mean_map.loss import MeanMap
+from llp_spark.proportions.mean_map.mixing import Mixing
 from llp_spark.proportions.problem import Features, Problem
 from llp_spark.proportions.summary import Summary
-from llp_spark.proportions.totals import TOTALS, Totals
-from llp_spark.proportions.wrong_totals import Screen
-from llp_spark.solver.dataset import Block
 from llp_spark.solver.few_pass import refine
-from llp_spark.solver.learner import TOLERANCE, mean_objective, sample_damping
+from llp_spark.solver.fit_loss import TOLERANCE, mean_objective, sample_damping
 from llp_spark.solver.objective import Evaluation, Solution
-from llp_spark.solver.reducing import Recut, Reduce
 
 PIECE = "piece"  # the column by which rows arrive sorted: one number for each bag, or each random piece of a large one
 PIECE_ROWS = 4096

@@ -6,23 +6,23 @@ import numpy as np
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.proportions.all_bags import AllBags
-from llp_spark.proportions.assumption import AssumptionTest, check_assumption
-from llp_spark.proportions.by_likelihood import LikelihoodTrial
-from llp_spark.proportions.by_mean_map import MeanMapTrial
-from llp_spark.proportions.calibration import calibrated, tempered
-from llp_spark.proportions.class_shapes import has_class_shapes
-from llp_spark.proportions.fitted import Fitted
-from llp_spark.proportions.importance import feature_importance
-from llp_spark.proportions.intercept import Intercept
-from llp_spark.proportions.learned import Learned
+from llp_spark.proportions.bags.intercept import Intercept
+from llp_spark.proportions.likelihood.calibration import calibrated, tempered
+from llp_spark.proportions.likelihood.class_shapes import has_class_shapes
+from llp_spark.proportions.likelihood.trial import LikelihoodTrial
+from llp_spark.proportions.likelihood.wrong_totals import wrong_in_sample
+from llp_spark.proportions.mean_map.trial import MeanMapTrial
 from llp_spark.proportions.memory import check_memory
+from llp_spark.proportions.model import Fitted
+from llp_spark.proportions.prevalence.reference import build_reference
 from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Problem
-from llp_spark.proportions.reference import build_reference
-from llp_spark.proportions.score_check import check_scores
+from llp_spark.proportions.result import Learned
 from llp_spark.proportions.selection import better_mean_map, select
 from llp_spark.proportions.summary import Summary
-from llp_spark.proportions.trust import judge
-from llp_spark.proportions.wrong_totals import wrong_in_sample
+from llp_spark.proportions.trust.assumption import AssumptionTest, check_assumption
+from llp_spark.proportions.trust.importance import feature_importance
+from llp_spark.proportions.trust.judge import judge
+from llp_spark.proportions.trust.score_check import check_scores
 
 _SHAPES_USED = "Held-out data bore out the shapes of the classes, so those were used too."
 _MEAN_MAP_WON = "Both methods suit the bags, and it did better on held-out rows."

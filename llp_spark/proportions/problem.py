@@ -5,17 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
+from llp_spark.data.dataset import Block, Dataset
+from llp_spark.data.encoding import fit_encoder
 from llp_spark.errors import InputError
-from llp_spark.features.encoder import Encoder, fit_encoder
+from llp_spark.features.encoder import Encoder
 from llp_spark.features.feature_map import FeatureMap, fit_feature_map
 from llp_spark.features.kernels import ADDITIVE
 from llp_spark.features.splines import Splines
-from llp_spark.proportions.mean_map import MeanMap, plain_labels
-from llp_spark.proportions.mixing import Mixing, check_classes_differ
-from llp_spark.proportions.related import Related
+from llp_spark.proportions.bags.related import Related
+from llp_spark.proportions.bags.totals import Totals
+from llp_spark.proportions.mean_map.loss import MeanMap, plain_labels
+from llp_spark.proportions.mean_map.mixing import Mixing, check_classes_differ
 from llp_spark.proportions.relevance import column_relevance
-from llp_spark.proportions.totals import Totals
-from llp_spark.solver.dataset import Block, Dataset
 from llp_spark.solver.settings import FitSettings
 
 METHODS = AUTO, MEAN_MAP, LIKELIHOOD = "auto", "mean-map", "likelihood"

@@ -7,8 +7,8 @@ those that make the shares likeliest (MacKay 1992), drawn towards their common m
 import numpy as np
 from scipy import sparse
 
+from llp_spark.data.dataset import Dataset
 from llp_spark.features.splines import Splines
-from llp_spark.solver.dataset import Dataset
 
 _LEAST_BAGS = 30
 _LEAST_ROWS = 4  # of a bag that the sample holds only in part

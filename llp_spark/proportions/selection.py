@@ -3,11 +3,11 @@
 import logging
 from typing import TypeVar
 
-from llp_spark.proportions.by_likelihood import LikelihoodTrial
-from llp_spark.proportions.by_mean_map import MeanMapTrial
-from llp_spark.proportions.estimates import lead_in_log_loss
-from llp_spark.proportions.learned import Learned
+from llp_spark.proportions.likelihood.trial import LikelihoodTrial
+from llp_spark.proportions.mean_map.estimates import lead_in_log_loss
+from llp_spark.proportions.mean_map.trial import MeanMapTrial
 from llp_spark.proportions.problem import AUTO, LIKELIHOOD, MEAN_MAP, Features, Problem
+from llp_spark.proportions.result import Learned
 
 Trial = TypeVar("Trial", MeanMapTrial, LikelihoodTrial)
 

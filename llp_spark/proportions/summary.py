@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from llp_spark.errors import quote_some
-from llp_spark.proportions.assumption import AssumptionTest
+from llp_spark.proportions.trust.assumption import AssumptionTest
 from llp_spark.solver.describing import column_lines, fit_line, under_headings
 
 

@@ -1,1 +1,1 @@
-"""The few-pass optimiser that every learner uses."""
+"""The few-pass optimiser, and the search for settings, that every learner uses."""

@@ -1,1 +1,1 @@
-"""Reading users' tables, and writing results."""
+"""Big tables in and out, through Spark."""

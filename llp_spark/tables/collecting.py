@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame, SparkSession
 from llp_spark.errors import InputError
 from llp_spark.grammar.numbers import DECIMAL, LONG_WHOLE, WHOLE
 from llp_spark.grammar.patterns import matches
-from llp_spark.tables.cells import first_rows, group_codes, is_empty
-from llp_spark.tables.files import spark_errors
-from llp_spark.tables.sheet import MAX_ROWS, Sheet, sheet_of_arrow, too_high
+from llp_spark.readers.cells import first_rows, group_codes, is_empty
+from llp_spark.readers.files import spark_errors
+from llp_spark.readers.sheet import MAX_ROWS, Sheet, sheet_of_arrow, too_high
 from llp_spark.tables.sources import read_source
 
 _TOP_ROWS = 100_000

@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.errors import InputError
-from llp_spark.proportions.totals import KEY_JOINER
-from llp_spark.tables.keys import ESCAPES, KeyField
+from llp_spark.proportions.bags.totals import KEY_JOINER
+from llp_spark.readers.keys import ESCAPES, KeyField
 
 MOMENTS = (T.DateType, T.TimestampType, T.TimestampNTZType)
 _FLOATS = (T.FloatType, T.DoubleType)

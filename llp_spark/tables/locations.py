@@ -14,9 +14,9 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from llp_spark.errors import InputError
+from llp_spark.saving.staging import delta_table_around, inside_delta
 from llp_spark.tables.failures import NO_DELTA
 from llp_spark.tables.names import quoted
-from llp_spark.tables.staging import delta_table_around, inside_delta
 
 Location = str | os.PathLike[str]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.coupon import area_terms, bag_shares, effects
+from benchmarks.accuracy.coupon import area_terms, bag_shares, effects
 
 
 def test_the_recipe_and_the_area_match_a_trial_whose_kinds_are_known():

@@ -4,12 +4,12 @@ import pyarrow as pa
 import pytest
 
 from benchmarks import local_fit
+from llp_spark.data.dataset import Dataset
+from llp_spark.data.encoding import fit_encoder
+from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature, read_columns
+from llp_spark.features.descriptions import readings
 from llp_spark.features.drift import find_drift
-from llp_spark.features.encoder import fit_encoder
-from llp_spark.features.readings import readings
-from llp_spark.solver.dataset import Dataset
-from llp_spark.solver.reducing import in_memory
 
 WORDS = np.array([f"{first}{second}ly" for first in "abcdefg" for second in "hijkl"])
 

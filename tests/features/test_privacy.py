@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from benchmarks import local_fit, taxonomy_local
+from llp_spark.data.dataset import Dataset
+from llp_spark.data.encoding import fit_encoder
+from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature
-from llp_spark.features.encoder import fit_encoder
 from llp_spark.features.feature_map import fit_feature_map
 from llp_spark.features.privacy import Holders, lone_values
 from llp_spark.features.text import find_terms
 from llp_spark.saving.state import to_state
-from llp_spark.solver.dataset import Dataset
-from llp_spark.solver.reducing import in_memory
 from tests.simulate import drawn_by_label
 
 SALARY = 98_765.43

@@ -4,8 +4,9 @@ import pyarrow as pa
 import pytest
 
 from benchmarks import local_fit
+from llp_spark.data.encoding import fit_encoder
 from llp_spark.features.columns import Strings
-from llp_spark.features.encoder import Category, fit_encoder
+from llp_spark.features.encoder import Category
 from llp_spark.features.hashing import hash_strings
 from llp_spark.features.respelling import ValueCounts
 from llp_spark.features.text import bucket

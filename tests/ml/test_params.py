@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from llp_spark import InputError, LabelProportionClassifier
-from llp_spark.ml.target import read_target_shares
+from llp_spark.readers.totals.target import read_target_shares
 
 HOLDERS = [
     list,

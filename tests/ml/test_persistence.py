@@ -9,10 +9,10 @@ from pyspark.ml import PipelineModel, Transformer
 from pyspark.ml.feature import SQLTransformer
 
 from llp_spark.errors import InputError
-from llp_spark.ml.model_file import decode, encode
 from llp_spark.ml.params import OutputParams
 from llp_spark.ml.persistence import Saved, load_model
-from llp_spark.ml.storage import check_can_save
+from llp_spark.saving.document import decode, encode
+from llp_spark.tables.model_folder import check_can_save
 
 
 class Shift(Transformer, OutputParams, Saved):

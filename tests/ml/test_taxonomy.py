@@ -7,12 +7,12 @@ from pyspark.ml.linalg import Vectors
 from pyspark.ml.tuning import CrossValidator
 from pyspark.sql import functions as F
 
+from llp_spark.engine.taxonomy import counts
+from llp_spark.engine.taxonomy.risk import risk_table
 from llp_spark.errors import InputError
-from llp_spark.ml import taxonomy_counts
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
 from llp_spark.ml.taxonomy_evaluator import TaxonomyRiskEvaluator
-from llp_spark.ml.taxonomy_risk import risk_table
 from llp_spark.tables.names import quoted
 from tests.taxonomy.by_hand import COSTS, EDGES, EXCESS_RISK, LABELS, PREDICTIONS, RISK, harmonic
 
@@ -100,7 +100,7 @@ def test_an_array_of_several_labels_is_no_path(spark):
 
 @pytest.mark.parametrize("large_tree", [1000, 0])
 def test_a_copy_of_inner_labels_is_free_on_every_path(spark, monkeypatch, large_tree):
-    monkeypatch.setattr(taxonomy_counts, "LARGE_TREE", large_tree)
+    monkeypatch.setattr(counts, "LARGE_TREE", large_tree)
     frame = spark.createDataFrame([("R", "R"), ("A", "R > A"), ("A", "A"), ("a1", "a1")], ["label", "copy"])
     counted = EXAMPLE.calibrate(frame)
     assert EXAMPLE.risk(frame, "label", "copy")["copy"].risk == 0
@@ -133,13 +133,13 @@ def test_the_executors_agree_with_the_driver(spark, monkeypatch):
         return risk_table(risks).to_pylist()
 
     on_driver = measure()
-    monkeypatch.setattr(taxonomy_counts, "MAX_VALUES", 20)
+    monkeypatch.setattr(counts, "MAX_VALUES", 20)
     assert measure() == [pytest.approx(row) for row in on_driver]
 
 
 def test_a_large_trees_path_by_hashes_gives_the_same_results(spark, rows, monkeypatch):
     inner = spark.createDataFrame([("A", "A", 2), ("a1", "A", 1), ("B", "b2", 0)], ["label", "guess", "n"])
-    monkeypatch.setattr(taxonomy_counts, "LARGE_TREE", 0)
+    monkeypatch.setattr(counts, "LARGE_TREE", 0)
     assert EXAMPLE.risk(rows, ODD, "rows")["rows"].risk == pytest.approx(RISK)
     perfect = EXAMPLE.risk(rows.withColumn("copy", rows[quoted(ODD)]), ODD, "copy")["copy"]
     assert (perfect.risk, perfect.accuracy, perfect.hierarchical_f1) == (0, 1, 1)

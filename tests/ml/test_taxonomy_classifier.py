@@ -11,8 +11,8 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
-from benchmarks.taxonomy_items import reviews
-from benchmarks.taxonomy_items import titles as made_up_titles
+from benchmarks.data.items import reviews
+from benchmarks.data.items import titles as made_up_titles
 from benchmarks.taxonomy_local import fit_in_memory, probabilities_of
 from llp_spark.cli.taxonomy_demo_data import catalogue
 from llp_spark.errors import InputError

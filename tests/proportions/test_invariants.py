@@ -9,11 +9,11 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import local_fit
+from llp_spark.data.dataset import Dataset
+from llp_spark.data.reducing import add_up, reduce_batches
 from llp_spark.errors import InputError
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, Settings
-from llp_spark.solver.dataset import Dataset
-from llp_spark.solver.reducing import add_up, reduce_batches
 from tests.simulate import drawn_by_label, precincts
 
 QUICK = settings(max_examples=3, deadline=None, derandomize=True, database=None, phases=[Phase.generate])

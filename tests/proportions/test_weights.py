@@ -6,7 +6,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from benchmarks import ecological, local_fit, local_shares
+from benchmarks import local_fit, local_shares
+from benchmarks.accuracy import ecological
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, Settings
 from tests.simulate import drawn_by_label, precincts

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llp_spark import InputError
-from llp_spark.proportions.assumption import AssumptionTest
 from llp_spark.proportions.summary import BagFit, Importance, Interval, Summary, Trust
+from llp_spark.proportions.trust.assumption import AssumptionTest
 from llp_spark.report.page import Report
 from llp_spark.report.shares import round_ticks
 from llp_spark.taxonomy.hierarchy import Hierarchy
-from llp_spark.taxonomy.risk import Cells, measure_risks
+from llp_spark.taxonomy.risk.exact import Cells, measure_risks
 from llp_spark.taxonomy.tree import Tree
 from llp_spark.taxonomy.weights import Weights
 

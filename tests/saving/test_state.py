@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from llp_spark.ml.model_file import decode
 from llp_spark.saving import tags
+from llp_spark.saving.document import decode
 from llp_spark.saving.state import from_state, to_state
 
 FORMAT_3 = Path(__file__).parents[1] / "saved" / "format-3"

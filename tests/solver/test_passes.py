@@ -7,12 +7,12 @@ import pyarrow as pa
 import pytest
 from scipy import sparse, special
 
+from llp_spark.data.dataset import Block
+from llp_spark.data.reducing import Recut, larger_batches, reduce_batches
 from llp_spark.features.columns import PACKED_NUMBERS, Feature, read_columns
 from llp_spark.features.design import Basis, Design
-from llp_spark.proportions.mean_map import MeanMap, plain_labels
-from llp_spark.proportions.mixing import Mixing
-from llp_spark.solver.dataset import Block
-from llp_spark.solver.reducing import Recut, larger_batches, reduce_batches
+from llp_spark.proportions.mean_map.loss import MeanMap, plain_labels
+from llp_spark.proportions.mean_map.mixing import Mixing
 
 
 def test_packed_numbers_read_like_separate_columns():

@@ -1,0 +1,94 @@
+"""Accuracy on nine small sets under three kinds of made-up bags: `python -m benchmarks.accuracy.small_sets`.
+
+Each figure is the test error in points, or the log-loss, above that of the same model trained on true labels. We use
+default settings. Soft labels and the plain mean map each get, per set and kind of bag, the λ that is best on the test
+rows, which no user could pick.
+"""
+
+import argparse
+
+import numpy as np
+
+from benchmarks import local_fit
+from benchmarks.accuracy.grading import grade, grade_fitted
+from benchmarks.data import baggings, public_sets
+from llp_spark.features.columns import read_columns
+from llp_spark.proportions.fit import fit_proportions
+from llp_spark.proportions.mean_map.loss import MeanMap, class_scores
+from llp_spark.solver.fit_loss import solve_on_sample
+from llp_spark.solver.objective import softmax
+
+SETS = ("ionosphere", "pima", "australian", "breastcancer", "wdbc", "adult", "dna", "digits", "sms")
+PENALTIES = 10.0 ** -np.arange(0.5, 6.1, 0.5)
+MOST_ROWS = 12_000
+
+
+class SoftLabels(MeanMap):
+    """Logistic regression in which each row's label is its bag's shares."""
+
+    def linear_term(self, statistics):
+        gram, sums = statistics
+        return sums @ (self.label_basis - self.label_basis.mean(axis=0)) / gram.sum()
+
+
+def split(name, kind, seed):
+    """Training rows, their bags, and test rows."""
+    rng = np.random.default_rng(seed)
+    frame = public_sets.load(name).sample(frac=1, random_state=seed, ignore_index=True)[:MOST_ROWS]
+    training, test = frame[: int(0.7 * len(frame))], frame[int(0.7 * len(frame)) :]
+    bags = baggings.KINDS[kind](training, rng)
+    hidden = ["occupation"] if kind == "clusters" and "occupation" in frame else []  # it would name the bag
+    return training.drop(columns=hidden), bags, test.drop(columns=hidden)
+
+
+def along_penalties(problem, features, loss, test):
+    """The grades at each of the penalties."""
+    described, table = local_fit.as_arrow(test)
+    design = features.map.design(read_columns(table.combine_chunks().to_batches()[0], described)[0])
+    point, grades = loss.start(features.map.width), []
+    for penalty in PENALTIES:
+        point = solve_on_sample(loss, features.sample, features.sample.weights, penalty, point)
+        probabilities = softmax(class_scores(design.dot(point), loss.label_basis))[0]
+        grades.append(grade(problem.totals.classes, probabilities, test["label"]))
+    return np.array(grades)
+
+
+def run(name, kind, seeds):
+    """Each method's grades above those of true labels, and the true labels' own."""
+    found = {"true labels": [], "soft labels": [], "mean map": [], "llp-spark": []}
+    for seed in seeds:
+        training, bags, test = split(name, kind, seed)
+        found["true labels"].append(grade_fitted(local_fit.fit(training, training["label"]), test))
+        problem = local_fit.problem(training, bags)
+        found["llp-spark"].append(grade_fitted(fit_proportions(problem), test))
+        features, loss = problem.features(1.0), problem.mean_map
+        soft = SoftLabels(loss.mixing, loss.in_target, loss.target_shares, loss.label_basis, loss.gram)
+        found["mean map"].append(along_penalties(problem, features, loss, test))
+        found["soft labels"].append(along_penalties(problem, features, soft, test))
+    means = {method: np.atleast_2d(np.mean(grades, axis=0)).min(axis=0) for method, grades in found.items()}
+    return {
+        method: grades - (0 if method == "true labels" else means["true labels"]) for method, grades in means.items()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    seeds = range(parser.parse_args().seeds)
+
+    def show(title, results):
+        cells = ["{:.2f} ({:.3f})".format(*np.mean([row[method] for row in results], axis=0)) for method in results[0]]
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+    print("| Bags | True labels | Soft labels, above | Mean map, above | llp-spark, above |\n|---|---|---|---|---|")
+    everything = []
+    for kind in baggings.KINDS:
+        for name in SETS:
+            everything.append(run(name, kind, seeds))
+            show(f"{kind}: {name}", everything[-1:])
+        show(f"**{kind}**", everything[-len(SETS) :])
+    show("**all**", everything)
+
+
+if __name__ == "__main__":
+    main()

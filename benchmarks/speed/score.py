@@ -1,0 +1,130 @@
+"""Scoring beside the usual ways, and a kernel pass beside its floor."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.functions import predict_batch_udf
+from pyspark.sql import functions as F
+from pyspark.sql.types import DoubleType
+from sklearn import kernel_approximation, linear_model, pipeline, preprocessing
+
+from benchmarks.speed import generated, harness
+from benchmarks.speed.fit import fitter
+from benchmarks.speed.generated import Shape
+from benchmarks.speed.harness import OURS, Bench, Race, drain
+from llp_spark.data.dataset import Dataset
+from llp_spark.engine.inputs.features import describe_features
+from llp_spark.engine.passes.reducing import SparkReduce
+from llp_spark.engine.passes.scoring import row_by_row
+from llp_spark.engine.passes.worker import one_thread
+from llp_spark.proportions.bags.totals import Totals
+from llp_spark.proportions.problem import Problem, Settings
+
+READ = "floor: only reading the columns"
+_TRAINING_ROWS = 5000
+_BLOCK_ROWS = 2000  # so that a block of features stays in the cache
+
+
+def gaussian(bench: Bench) -> Iterator[Race]:
+    shape = Shape(bench.rows(3_000_000))
+    names = generated.names(shape)
+    rows = bench.stored(generated.columns(bench.spark, shape))
+    few = generated.columns(bench.spark, replace(shape, rows=_TRAINING_ROWS))
+    model = fitter(few, generated.totals(few), featuresCol=names, method="mean-map", kernel="rbf")()
+    known = few.toPandas()
+    steps = preprocessing.StandardScaler(), kernel_approximation.Nystroem(n_components=512, random_state=0)
+    learned = pipeline.make_pipeline(*steps, linear_model.LogisticRegression())
+    learned.fit(known[names].to_numpy(np.float32), known["label"])
+    predict = predict_batch_udf(
+        lambda: lambda cells: learned.predict_proba(cells.astype(np.float32))[:, 1],
+        return_type=DoubleType(),
+        batch_size=_BLOCK_ROWS,
+        input_tensor_shapes=[[shape.columns]],
+    )
+    crossing, by_rows = harness.as_we_send(rows, names), row_by_row(rows, F.col(names[0]))
+    yield bench.race(
+        f"Gaussian scoring: {shape.rows:,} rows, 64 columns, 512 features",
+        {
+            OURS: lambda: drain(model.score(rows)),
+            "predict_batch_udf, scikit-learn": lambda: drain(rows.withColumn("p", predict(F.array(*names)))),
+            "the same, kept off the columnar path": lambda: drain(by_rows.withColumn("p", predict(F.array(*names)))),
+            "floor: Arrow pass and the products": lambda: bare_products(crossing, 1, False),
+        },
+    )
+
+
+def linear(bench: Bench) -> Iterator[Race]:
+    for layout, generate, width in (("dense", generated.vectors, 64), ("sparse", generated.sparse_vectors, 2**18)):
+        shape = Shape(bench.rows(4_000_000), columns=width)
+        rows = bench.stored(generate(bench.spark, shape))
+        few = generate(bench.spark, replace(shape, rows=_TRAINING_ROWS))
+        ours = fitter(few, generated.totals(few), kernel="linear", method="mean-map")()
+        theirs = LogisticRegression(maxIter=2).fit(few)
+        yield bench.race(
+            f"Linear scoring, {layout}: {shape.rows:,} vectors of {width:,}",
+            {
+                OURS: lambda ours=ours, rows=rows: drain(ours.score(rows)),
+                "MLlib's transform": lambda theirs=theirs, rows=rows: drain(theirs.transform(rows)),
+                READ: partial(drain, rows),
+                **({"floor: a bare dot product in SQL": partial(_bare_dot, rows, width)} if layout == "dense" else {}),
+            },
+        )
+
+
+def _bare_dot(rows, width: int) -> None:
+    """With no care for missing, huge or sparse values, and no labels or probabilities."""
+    # With `cells[position]` the sum grows too long for the JVM to compile.
+    odds = " + ".join(f"get(cells, {position}) * {1 / (position + 2)}D" for position in range(width))
+    drain(rows.withColumn("cells", F.unwrap_udt("features")["values"]).withColumn("odds", F.expr(odds)).drop("cells"))
+
+
+def kernel_pass(bench: Bench) -> Iterator[Race]:
+    """One refining pass of the mean map, which tries four step lengths at once."""
+    shape = Shape(bench.rows(3_000_000))
+    names = generated.names(shape)
+    rows = bench.stored(generated.columns(bench.spark, shape))
+    crossing = harness.as_we_send(rows, names)
+    data = Dataset(SparkReduce(crossing), describe_features(rows, names))
+    shares = np.random.default_rng(0).dirichlet([1, 1], len(data.bags))
+    totals = Totals(("0", "1"), data.bags.keys, data.bags.weights, shares, data.bags.weights)
+    problem = Problem(data, totals, Settings(kernel="rbf"))
+    feature_map, loss = problem.features(1.0).map, problem.mean_map
+    points = [loss.start(feature_map.width)] * 4
+    yield bench.race(
+        f"Kernel pass: {shape.rows:,} rows, 64 columns, 512 features",
+        {
+            OURS: lambda: data.run(feature_map, lambda block: loss.sums(block, block.weights, points), "timing"),
+            "floor: Arrow pass and the products": lambda: bare_products(crossing, len(points), True),
+        },
+    )
+
+
+def bare_products(crossing, outputs: int, with_gradient: bool) -> None:
+    """An Arrow pass that ignores its rows, and multiplies float32 matrices of the sizes that they would need."""
+
+    def multiply(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        cells, landmarks = np.ones((_BLOCK_ROWS, 64), np.float32), np.ones((64, 512), np.float32)
+        features, weights = cells @ landmarks, np.ones((512, outputs), np.float32)
+        with one_thread():
+            for batch in batches:
+                for start in range(0, len(batch), _BLOCK_ROWS):
+                    block = np.matmul(cells[: len(batch) - start], landmarks, out=features[: len(batch) - start])
+                    scores = block @ weights
+                    if with_gradient:
+                        scores.T @ block
+        yield from ()
+
+    crossing.mapInArrow(multiply, "nothing long").collect()
+
+
+def small_inputs(bench: Bench) -> Iterator[Race]:
+    shape = Shape(1000)
+    rows = bench.stored(generated.columns(bench.spark, shape))
+    fit = fitter(rows, generated.totals(rows), featuresCol=generated.names(shape))
+    model = fit()
+    yield bench.race("Default fit: 1,000 rows, 64 columns", {OURS: fit})
+    yield bench.race("Scoring: 1,000 rows, 64 columns", {OURS: lambda: drain(model.score(rows))})

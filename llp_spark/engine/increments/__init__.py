@@ -1,0 +1,1 @@
+"""The passes that write statistics, and their table."""

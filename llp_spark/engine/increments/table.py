@@ -1,0 +1,128 @@
+"""The Delta table of statistics. Its rows hold the feature map, bags' sums, samples, and counts of left-out rows."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.proportions.increments.setup import KeyColumn, StatisticsSetup
+from llp_spark.readers.files import spark_errors
+from llp_spark.saving import tags
+from llp_spark.saving.document import decode, encode
+from llp_spark.saving.state import from_state, to_state
+from llp_spark.tables.locations import Location
+from llp_spark.tables.sources import Source, read_source
+
+FORMAT_VERSION = 3  # it only adds to formats 1 and 2, which are read as they are
+MAP, BAG, SAMPLE, LEFT_OUT = "map", "bag", "sample", "left out"
+_SETUP = "frozen"
+_COLUMNS = {
+    "kind": "string",
+    "period": "string",
+    "bag": "string",
+    "rows": "long",
+    "weight": "double",
+    "sums": "array<float>",
+    "sparse_indices": "array<int>",
+    "sparse_sums": "array<float>",
+    "part": "int",
+    "content": "binary",
+    "feature_map": "string",
+    "format_version": "int",
+}
+
+
+def key_column(field: T.StructField) -> KeyColumn:
+    """Types that spell a key the same way are one type."""
+    kind = field.dataType
+    kind = T.LongType() if isinstance(kind, T.IntegralType) else kind
+    kind = T.StringType() if isinstance(kind, T.StringType | T.CharType | T.VarcharType) else kind
+    return KeyColumn(field.name, kind.simpleString())
+
+
+def key_field(key: KeyColumn) -> T.StructField:
+    return T.StructField(key.name, T.DataType.fromDDL(key.type))
+
+
+def setup_lines(setup: StatisticsSetup) -> list[bytes]:
+    return [line.encode() for line in encode({_SETUP: to_state(setup)})]
+
+
+def identity_of(setup: StatisticsSetup) -> str:
+    return hashlib.sha256(setup_lines(setup)[-1]).hexdigest()[:16]  # the last line is a checksum of the others
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One version of a table. `identity` is that of `setup` when it was stored.
+
+    rows: per period, how many rows were summed. sampled: the periods that have a sample.
+    """
+
+    source: Source
+    setup: StatisticsSetup
+    identity: str
+    rows: dict[str, int]
+    sampled: set[str]
+
+    def of_kind(self, kind: str) -> DataFrame:
+        return self.source.frame.where(F.col("kind") == kind)
+
+
+def open_statistics(spark: SparkSession, location: Location) -> Stored:
+    source = read_source(spark, location)
+    frame, name = source.frame, source.location
+    if not {"feature_map", "format_version"} <= {*frame.columns}:
+        raise InputError(f"{name} is not a table of statistics. Name one that aggregate wrote, or a new one for it.")
+    with spark_errors(f"Cannot read {name}"):
+        groups = frame.groupBy("format_version", "feature_map", "kind", "period").agg(F.sum("rows").alias("rows"))
+        contents = groups.collect()
+        if (newest := max((group.format_version or 0 for group in contents), default=0)) > FORMAT_VERSION:
+            raise InputError(
+                f"{name} was written in format {newest} by a newer llp-spark; this one reads format {FORMAT_VERSION}. "
+                "Upgrade llp-spark."
+            )
+        if len(identities := sorted({str(group.feature_map) for group in contents})) > 1:
+            raise InputError(
+                f"{name} mixes the feature maps {quote_some(identities)}, whose sums do not add up. "
+                "Restore an earlier version of it, or aggregate into a new table."
+            )
+        parts = frame.where(F.isnull("period") & (F.col("kind") == MAP)).select("part", "content").collect()
+    try:
+        document = decode(b"\n".join(bytes(part.content) for part in sorted(parts)), name)
+        setup = from_state(document[_SETUP], tags.STATISTICS)
+    except (InputError, LookupError, TypeError):
+        raise InputError(
+            f'The feature map of {name}, in its rows of kind "map", is missing or damaged. Restore an earlier version '
+            "of the table, or aggregate into a new one."
+        ) from None
+    rows = {group.period: group.rows for group in contents if group.kind == BAG}
+    return Stored(source, setup, identities[0], rows, {group.period for group in contents if group.kind == SAMPLE})
+
+
+def blobs(spark: SparkSession, kind: str, contents: dict[str | None, Sequence[bytes]]) -> DataFrame:
+    """Rows that hold each period's numbered parts."""
+    cells = [(period, part, content) for period, parts in contents.items() for part, content in enumerate(parts)]
+    types = {"period": pa.string(), "part": pa.int32(), "content": pa.binary()}
+    table = pa.table(dict(zip(types, map(list, zip(*cells, strict=True)), strict=True)), pa.schema(types))
+    return spark.createDataFrame(table).coalesce(1).withColumn("kind", F.lit(kind))
+
+
+def stamped(frame: DataFrame, identity: str) -> DataFrame:
+    """With all the table's columns, in their order."""
+    frame = frame.withColumns({"feature_map": F.lit(identity), "format_version": F.lit(FORMAT_VERSION)})
+    present = frame.columns
+    return frame.select(
+        *((F.col(name) if name in present else F.lit(None)).cast(kind).alias(name) for name, kind in _COLUMNS.items())
+    )
+
+
+def is_period(text: str) -> bool:
+    """Whether it can stand between quotes in SQL, and in a folder's name."""
+    return bool(re.fullmatch(r"[\w .:/+-]{1,64}", text))

@@ -1,0 +1,1 @@
+"""Users' columns, checked and given fixed names at the door."""

@@ -1,0 +1,1 @@
+"""The ways to touch big data: a reducing pass, a grouping pass and a scoring pass."""

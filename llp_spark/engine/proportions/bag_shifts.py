@@ -1,0 +1,114 @@
+"""The passes that adjust probabilities to bags' known shares."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from llp_spark.engine.passes.grouping import map_batches, map_groups
+from llp_spark.engine.proportions.group_sums import SUMS, merge, weights_of, with_sums
+from llp_spark.features.batches import list_array, matrix_of, narrow_slices
+from llp_spark.proportions.bags.totals import TOTALS, Totals
+from llp_spark.proportions.model import Predictor, Reference
+from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, Evidence, Targets, gather, sample_limit, settle
+from llp_spark.proportions.prevalence.subgroups import given_totals
+
+SHIFT, DOUBTS = "shift", "doubts"
+PerRow = Callable[[pa.RecordBatch], np.ndarray]
+_MAX_ROUNDS = 8
+_TOLERANCE = 1e-5  # in a huge bag's shares; smaller bags are solved exactly
+
+log = logging.getLogger("llp_spark")
+
+
+def find_shifts(
+    rows: DataFrame, predictor: Predictor, hashes: np.ndarray, sizes: np.ndarray, targets: Targets
+) -> ByGroup:
+    """`rows` has the features, BAG and maybe a weight. `hashes` is sorted, and `sizes` counts each bag's rows."""
+    shifts, open_bags = np.zeros((len(hashes), targets.shares.shape[1] + 1), np.float32), np.arange(len(hashes))
+    limit = sample_limit(targets.shares.shape[1])
+    targets = replace(targets, shares=targets.shares.copy())
+    for _ in range(_MAX_ROUNDS):
+        if not len(open_bags):
+            break
+        log.info("Adjusting %s bags to their proportions", f"{len(open_bags):,}")
+        present = ByGroup(hashes[open_bags], shifts[open_bags])
+        kept_share = np.minimum(limit / sizes[open_bags], 1).astype(np.float32)
+        evidence = map_batches(
+            rows,
+            partial(_gather, predictor, present, kept_share),
+            "bag long, weight double, exact boolean, values array<double>",
+        )
+        finish = partial(_settle, targets.take(open_bags), present.values)
+        found = map_groups(evidence, "bag", finish, "bag long, shift array<double>, shares array<double>, gap double")
+        table, solved = found.toArrow(), open_bags
+        for batch in filter(len, table.to_batches()):
+            bags = solved[batch.column("bag").to_numpy()]
+            shifts[bags], targets.shares[bags] = matrix_of(batch.column("shift")), matrix_of(batch.column("shares"))
+        # A round leaves of a gap about the sample's relative error.
+        unsettled = table.column("gap").to_numpy() * 3 / np.sqrt(limit) > _TOLERANCE
+        open_bags = np.sort(solved[table.column("bag").to_numpy()[unsettled]])
+        open_bags = open_bags[sizes[open_bags] > limit]
+    if len(open_bags):
+        log.warning("%d large bags still miss their proportions slightly.", len(open_bags))
+    return ByGroup(hashes, shifts)
+
+
+def joined_shifts(
+    rows: DataFrame, predictor: Predictor, classes: tuple[str, ...], joined: DataFrame, form: Totals
+) -> DataFrame:
+    """BAG, SHIFT and DOUBTS, for bags that stay on the cluster. `joined` has each one's BAG and TOTALS."""
+    schema = f"{BAG} long, {SHIFT} array<double>, {DOUBTS} array<double>"
+    scores = map_batches(rows, partial(_score, predictor), f"{BAG} long, weight double, values array<double>")
+    return map_groups(scores.join(joined, BAG), BAG, partial(_settle_joined, form, classes), schema)
+
+
+def _score(predictor: Predictor, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in narrow_slices(batches, len(predictor.label_basis)):
+        scores, unusable = predictor.scores(batch)
+        scores[unusable] = 0
+        yield pa.record_batch(
+            [batch[BAG], weights_of(batch) * ~unusable, list_array(scores)], [BAG, "weight", "values"]
+        )
+
+
+def _settle_joined(form: Totals, classes: tuple[str, ...], batch: pa.RecordBatch) -> pa.RecordBatch:
+    hashes, first, bags = np.unique(batch[BAG].to_numpy(), return_index=True, return_inverse=True)
+    totals, weights = form.unpacked(matrix_of(batch[TOTALS])[first]), batch["weight"].to_numpy()
+    targets, used = Targets.of(totals, classes), np.flatnonzero(weights)
+    shifts = np.zeros((len(hashes), len(classes) + 1))
+    if len(used):
+        evidence = Evidence(bags[used], weights[used], np.zeros(len(used), bool), matrix_of(batch["values"])[used])
+        solved, found, *_ = settle(targets, shifts, evidence)
+        shifts[solved] = found
+    return pa.record_batch([hashes, list_array(shifts), list_array(targets.doubts(totals.rows))], [BAG, SHIFT, DOUBTS])
+
+
+def _gather(
+    predictor: Predictor, present: ByGroup, kept_share: np.ndarray, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for batch in narrow_slices(batches, present.values.shape[1]):
+        found = gather(predictor, present, kept_share, batch, weights_of(batch))
+        if len(found.bags):
+            columns = [found.bags, found.weights, found.exact, list_array(found.values)]
+            yield pa.record_batch(columns, ["bag", "weight", "exact", "values"])
+
+
+def _settle(targets: Targets, present: np.ndarray, batch: pa.RecordBatch) -> pa.RecordBatch:
+    bags, weights, exact = (column.to_numpy(zero_copy_only=False) for column in batch.columns[:3])
+    bags, shifts, shares, gaps = settle(targets, present, Evidence(bags, weights, exact, matrix_of(batch["values"])))
+    return pa.record_batch([bags, list_array(shifts), list_array(shares), gaps], ["bag", "shift", "shares", "gap"])
+
+
+def pin_cells(reference: Reference, doubts: PerRow, sums: pa.RecordBatch) -> pa.RecordBatch:
+    """Whole bags' sums by subgroup, with their errors as the totals leave them."""
+    cells = merge(sums)
+    totals, hashes = matrix_of(cells.column(SUMS)).copy(), cells.column(BAG).to_numpy()
+    _, first, bags = np.unique(hashes, return_index=True, return_inverse=True)
+    unseen, noise = doubts(cells.take(first)).T
+    totals[:, 2:] = given_totals(reference, bags, totals[:, 1], totals[:, 2:], unseen, noise)
+    return with_sums(cells.drop_columns([name for name in cells.schema.names if name in (BAG, DOUBTS, SUMS)]), totals)

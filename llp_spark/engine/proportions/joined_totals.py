@@ -1,0 +1,216 @@
+"""A table of proportions that is too large to collect, matched with the data's bags on the executors."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from llp_spark.engine.passes.changes import Watched, stable_cells
+from llp_spark.engine.passes.grouping import map_groups
+from llp_spark.engine.passes.reducing import SparkReduce
+from llp_spark.errors import InputError
+from llp_spark.features.batches import list_array, matrix_of
+from llp_spark.features.rows import BAD_WEIGHT, count_bad_weights
+from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.proportions.all_bags import PIECE, PIECE_ROWS, AllBags
+from llp_spark.proportions.bags.totals import TOTALS, Totals
+from llp_spark.proportions.problem import MAX_CLASSES
+from llp_spark.readers.cells import as_text, tidy
+from llp_spark.readers.files import spark_errors
+from llp_spark.readers.sheet import Sheet
+from llp_spark.readers.totals.read import Job, ReportedProportions, key_names, read_proportions
+from llp_spark.readers.totals.roles import named_roles
+from llp_spark.readers.totals.tally import Tally
+from llp_spark.tables.collecting import LargeTableError, collect_sheet
+from llp_spark.tables.key_digests import routes
+from llp_spark.tables.names import column
+
+COLLECTED_ROWS = 1_100_000  # of the table
+COLLECTED_BAGS = 1_100_000  # of the data; counting more takes a worker over 512 MB
+_ROUTES_PER_PART = 100  # with fewer, the parts would be too uneven
+_GROUPS_PER_COLLECT = 20  # a worker reads this much less of the table at once than the driver may
+_COUNTED = ["key", "size", "weight"]
+
+log = logging.getLogger("llp_spark")
+
+
+@dataclass(frozen=True)
+class Census:
+    """Sums over all bags. tally: a `Tally`. counts: of each class, where shares are known. largest: a bag's rows."""
+
+    bags: int
+    tally: np.ndarray
+    rows: int
+    weight: float
+    counts: np.ndarray
+    largest: int
+
+    def __add__(self, other: "Census") -> "Census":
+        sums = (mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        return replace(Census(*sums), largest=max(self.largest, other.largest))
+
+
+@dataclass(frozen=True)
+class JoinedTotals:
+    """table: for each of the data's bags, its `key`, `size` in rows and packed TOTALS. form: what unpacks those.
+
+    in_part: which of the data's rows lie in the bags whose totals the driver holds. notes: on all the bags.
+    """
+
+    table: DataFrame
+    form: Totals
+    census: Census
+    unused_bags: int
+    in_part: Column
+    notes: tuple[str, ...] = ()
+
+    def all_bags(self, rows: DataFrame, seed: int) -> AllBags:
+        """`rows` has the columns that a pass reads."""
+        census, keys = self.census, ["hash", "bag"]  # the hash comes first, so that the join sorts by it
+        totals = self.table.select(F.xxhash64("key").alias("hash"), F.col("key").alias("bag"), "size", TOTALS)
+        joined = rows.withColumn("hash", F.xxhash64("bag")).repartition(*keys).join(totals.hint("merge"), keys)
+        if census.largest > PIECE_ROWS:
+            # Rows are dealt to the pieces in the order of their own hashes, which no partitioning changes.
+            shuffled = Window.partitionBy(*keys).orderBy(F.xxhash64(F.lit(seed), *stable_cells(rows)))
+            number = F.row_number().over(shuffled) % F.ceil(F.col("size") / PIECE_ROWS)
+            joined = joined.withColumn("hash", F.xxhash64("hash", number)).repartition("hash")
+        pieces = joined.sortWithinPartitions("hash").withColumnRenamed("hash", PIECE).drop("size")
+        shares = np.maximum(census.counts, 1e-9 * census.weight)
+        return AllBags(
+            SparkReduce(pieces), census.bags, self.unused_bags, census.rows, census.weight, shares / shares.sum()
+        )
+
+
+def read_or_join(
+    frame: DataFrame, source: Any, params: ProportionsParams, weight: Column | None, job: Job
+) -> tuple[ReportedProportions, JoinedTotals | None]:
+    """The proportions of all the bags of `frame`; or those of a part of them, and all of them on the cluster."""
+    try:
+        fields = params._bag_key(frame)[1]
+        return read_proportions(frame.sparkSession, source, fields, params._layout(), job, COLLECTED_ROWS), None
+    except LargeTableError as large:
+        log.info("Matching a large table of proportions on the cluster")
+        with spark_errors(f"Cannot match {large.top.source} with the data"):
+            return _join(frame, large, params, F.lit(1.0) if weight is None else weight, job)
+
+
+def _join(
+    frame: DataFrame, large: LargeTableError, params: ProportionsParams, weight: Column, job: Job
+) -> tuple[ReportedProportions, JoinedTotals | None]:
+    (key, fields), layout, top = params._bag_key(frame), params._layout(), large.top
+    roles = named_roles(top, key_names(fields, layout), layout)
+    slots = [f"cell{at}" for at in range(len(top.names))]
+    table = large.frame.toDF(*slots)
+    their_keys = [column(table, slots[at]) for at in roles.keys]
+    our_keys = [column(frame, field.name) for field in fields]
+    route, their_route = routes(our_keys, their_keys, top, roles.keys, by_digits=layout.bags_may_be_absent)
+    table = table.withColumn("route", their_route)
+    keyed = frame.select(key.alias("key"), route.alias("route"), weight.alias("weight"))
+
+    has_line_per_bag = roles.label is None and not roles.parts
+    distinct = F.count("*") if has_line_per_bag else F.count_distinct(F.struct(*(slots[at] for at in roles.keys)))
+    lines, listed = table.select(F.count("*"), distinct).collect()[0]
+    bags, parts = _count_parts(keyed, lines / listed)
+
+    # The first part is read on the driver, and settles how to read the others.
+    counted = keyed.groupBy("key", "route").agg(F.count("*").alias("size"), F.sum("weight").alias("weight"))
+    first_part, wanted = F.pmod("route", F.lit(parts)) == 0, keyed.select("route").distinct()
+    if parts > 1:
+        first_bags = counted.where(first_part).toArrow()
+        wanted = frame.sparkSession.createDataFrame(first_bags.select(["route"]))
+    first_lines = table.where(first_part).join(wanted, "route", "semi")
+    sheet = collect_sheet(first_lines.select(*slots).toDF(*top.names), top.source)
+    sheet = sheet if len(sheet) else top  # the reader's own message then shows keys of both sides
+    reported = ReportedProportions(sheet, fields, layout, roles, job, listed_bags=listed, listed_rows=lines)
+    if parts == 1:
+        return reported, None
+    if roles.label is not None:
+        labels = _labels(table, slots[roles.label])
+        if not set(labels) <= set(sheet.text(roles.label).to_pylist()):  # only the rows that are bags name classes
+            labels = _labels(table.join(keyed.select("route").distinct(), "route", "semi"), slots[roles.label])
+        if len(labels) > MAX_CLASSES + 1:  # one may be the total
+            raise InputError(
+                f"{top.source} has over {MAX_CLASSES:,} classes. Check --label-col, or merge rare classes."
+            )
+        reported = replace(reported, labels=labels)
+    totals, reading = reported.read(first_bags.column("key"), _weights(first_bags))
+    reported = replace(reported, job=Job(job.known_classes))  # the bags were found whole once
+
+    # Each group of routes is a small table with its bags, for the same reader.
+    read_slots = [
+        slots[at] for at in (*roles.keys, roles.label, *roles.parts, *reading.roles.numbers) if at is not None
+    ]
+    table = Watched(table.select(*dict.fromkeys(read_slots))).guard(table)  # each later pass reads it anew
+    groups = ceil(_GROUPS_PER_COLLECT * max(lines * len(reading.roles.values) / 2, bags) / COLLECTED_ROWS)
+    both = table.unionByName(counted, allowMissingColumns=True).withColumn("group", F.pmod("route", F.lit(groups)))
+    no_lines = Sheet(top.source, top.names, (), np.zeros(0))
+    matched = map_groups(
+        both.select(*slots, *_COUNTED, "group"),
+        "group",
+        partial(_match, replace(reported, sheet=no_lines, job=Job(), settled=reading)),
+        f"key string, size long, tally array<double>, {TOTALS} array<double>",
+    )
+    form = totals.unpacked(totals.packed()[:0])
+    census = SparkReduce(matched.drop("key"))(partial(_take_census, form))
+    assert census is not None
+    tally = Tally(*census.tally)
+    notes = replace(reading, tally=tally).notes(lines, form, census.counts)
+    in_part = F.pmod(route, F.lit(parts)) == 0
+    return reported, JoinedTotals(matched.drop("tally"), form, census, listed - int(tally.listed), in_part, notes)
+
+
+def _count_parts(keyed: DataFrame, lines_per_bag: float) -> tuple[int, int]:
+    """About how many bags the data have, and into how many parts to cut them so that the driver can hold one."""
+    counts = (F.approx_count_distinct(name, 0.02) for name in ("key", "route"))
+    bags, distinct_routes = keyed.select(*counts).collect()[0]
+    of_bags, of_lines = bags / COLLECTED_BAGS, bags * lines_per_bag / COLLECTED_ROWS
+    parts = ceil(max(6 * of_bags, of_lines))  # a part need only settle the settings, so it may be small
+    all_fit = of_bags <= 1 and of_lines <= 9
+    return bags, 1 if all_fit or distinct_routes < _ROUTES_PER_PART * parts else parts
+
+
+def _labels(table: DataFrame, slot: str) -> list[str]:
+    found = table.select(slot).distinct().limit(2 * MAX_CLASSES).toArrow()
+    return sorted(as_text(tidy(found.column(0))).drop_null().unique().to_pylist())
+
+
+def _weights(bags: pa.Table | pa.RecordBatch) -> np.ndarray:
+    weights = bags.column("weight").to_numpy(zero_copy_only=False)
+    if count_bad_weights(weights):
+        raise InputError(f"{BAD_WEIGHT} in some rows. Correct or drop them.")
+    return weights
+
+
+def _match(reported: ReportedProportions, batch: pa.RecordBatch) -> pa.RecordBatch:
+    is_bag = batch.column("size").is_valid()
+    bags, lines = (
+        batch.select(_COUNTED).filter(is_bag),
+        batch.drop_columns([*_COUNTED, "group"]).filter(pc.invert(is_bag)),
+    )
+    tallies = np.zeros((len(bags), len(Tally._fields)))  # the first bag carries the group's
+    numbers = np.zeros((0, 1))
+    if len(bags):
+        sheet = replace(reported.sheet, columns=tuple(map(tidy, lines.columns)), lines=np.arange(1, len(lines) + 1))
+        weights = _weights(bags)
+        try:
+            totals, reading = replace(reported, sheet=sheet).read(bags.column("key"), weights)
+        except InputError as error:
+            raise InputError(
+                f"{error} (The table is read in groups of bags. These counts and rows are one group's.)"
+            ) from None
+        tallies[0], numbers = reading.tally, totals.packed()
+    columns = [bags.column("key"), bags.column("size"), list_array(tallies), list_array(numbers)]
+    return pa.record_batch(columns, ["key", "size", "tally", TOTALS])
+
+
+def _take_census(form: Totals, batch: pa.RecordBatch) -> Census:
+    totals, sizes = form.unpacked(matrix_of(batch.column(TOTALS))), batch.column("size").to_numpy()
+    tally, counts = matrix_of(batch.column("tally")).sum(axis=0), totals.rough_counts(totals.known)
+    return Census(len(batch), tally, int(sizes.sum()), float(totals.rows.sum()), counts, int(sizes.max()))

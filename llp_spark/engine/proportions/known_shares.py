@@ -1,0 +1,104 @@
+"""A table of proportions, matched with the rows that are to add up to it."""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from llp_spark.engine.inputs.features import feature_inputs, select_inputs
+from llp_spark.engine.passes.changes import Watched
+from llp_spark.engine.proportions.bag_shifts import DOUBTS, SHIFT, PerRow, find_shifts, joined_shifts
+from llp_spark.engine.proportions.group_sums import WEIGHT
+from llp_spark.engine.proportions.joined_totals import JoinedTotals, read_or_join
+from llp_spark.engine.proportions.whole_bags import check_own_filter
+from llp_spark.features.batches import list_array, matrix_of
+from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.proportions.bags.totals import TOTALS, Totals
+from llp_spark.proportions.model import Fitted
+from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, Targets, carried, sample_limit
+from llp_spark.readers.totals.read import Job
+
+_ADDED = {name: f"__llp_spark_{name}" for name in (BAG, SHIFT, DOUBTS)}
+
+log = logging.getLogger("llp_spark")
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """From a batch with the columns `inputs`, each row's `shifts`, and its bag's `doubts` as `Targets` gives them.
+
+    frame: the rows from which `inputs` are read. They may have gained columns, which `finished` takes away.
+        Reading them fails if they are no longer those that the shifts were found for.
+    """
+
+    frame: DataFrame
+    inputs: dict[str, Column]
+    shifts: PerRow
+    doubts: PerRow | None = None
+
+    def finished(self, scored: DataFrame) -> DataFrame:
+        return scored.drop(*_ADDED.values()) if SHIFT in self.inputs else scored
+
+
+def fitted_bag_cols(fitted: Fitted) -> list[str]:
+    return json.loads(fitted.summary.settings).get("bagCol", [])
+
+
+def adjust(
+    fitted: Fitted, frame: DataFrame, proportions: Any, layout: Mapping[str, Any], weight: dict[str, Column]
+) -> Adjustment:
+    """Count the bags and find their shifts. `layout` holds the estimator's params for reading proportions."""
+    params = ProportionsParams().setParams(**layout)
+    if not params.isSet("bagCol"):
+        params.setParams(bagCol=fitted_bag_cols(fitted))
+    key = params._bag_key(frame)[0]
+    bag = F.xxhash64(key)
+    rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: bag})
+    classes = fitted.summary.classes
+    job = Job(lambda names: [name for name in names if name in classes], partial(check_own_filter, frame, params))
+    reported, joined = read_or_join(frame, proportions, params, weight.get(WEIGHT), job)
+    guarded = Watched(rows).guard(frame)
+    if joined is not None:
+        Targets.check_classes(joined.form.classes, classes)
+        for note in joined.notes:
+            log.info(note)
+        shifts = _shifts_of_joined(fitted, rows, joined).toDF(*_ADDED.values())
+        inputs = {name: F.col(added) for name, added in _ADDED.items()}
+        rows = guarded.withColumn(_ADDED[BAG], bag).join(shifts, _ADDED[BAG], "left")
+        return Adjustment(rows, inputs, partial(carried, SHIFT), partial(carried, DOUBTS))
+
+    keyed = select_inputs(frame, {"key": key, WEIGHT: F.lit(1.0)} | weight)
+    counted = keyed.groupBy("key").agg(F.count("*").alias("size"), F.sum(WEIGHT).alias(WEIGHT))
+    bags = counted.withColumn(BAG, F.xxhash64("key")).toArrow().sort_by(BAG)
+    totals = reported.match(bags.column("key"), bags.column(WEIGHT).to_numpy())
+    Targets.check_classes(totals.classes, classes)
+    for note in totals.notes:
+        log.info(note)
+    return Adjustment(guarded, {BAG: bag}, *_shifts_of_collected(fitted, rows, bags, totals))
+
+
+def _shifts_of_collected(fitted: Fitted, rows: DataFrame, bags: pa.Table, totals: Totals) -> tuple[ByGroup, ByGroup]:
+    """`bags` has each one's `size`, in the order of BAG."""
+    hashes, targets = bags.column(BAG).to_numpy(), Targets.of(totals, fitted.summary.classes)
+    shifts = find_shifts(rows, fitted.predictor(), hashes, bags.column("size").to_numpy(), targets)
+    return shifts, ByGroup(hashes, targets.doubts(totals.rows).astype(np.float32))
+
+
+def _shifts_of_joined(fitted: Fitted, rows: DataFrame, joined: JoinedTotals) -> DataFrame:
+    """Huge bags need several rounds, but are few, so the driver takes those."""
+    classes, limit = fitted.summary.classes, sample_limit(len(fitted.summary.classes))
+    table, is_huge = joined.table.select(F.xxhash64("key").alias(BAG), "size", TOTALS), F.col("size") > limit
+    shifts = joined_shifts(rows, fitted.predictor(), classes, table.where(~is_huge).drop("size"), joined.form)
+    if joined.census.largest <= limit:
+        return shifts
+    huge = table.where(is_huge).toArrow().sort_by(BAG)
+    totals = joined.form.unpacked(matrix_of(huge.column(TOTALS).combine_chunks()))
+    found = [list_array(part.values.astype(float)) for part in _shifts_of_collected(fitted, rows, huge, totals)]
+    return shifts.union(rows.sparkSession.createDataFrame(pa.table([huge.column(BAG), *found], shifts.columns)))

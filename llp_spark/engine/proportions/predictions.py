@@ -1,0 +1,29 @@
+"""Class scores to the Arrow arrays that go back to Spark."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from llp_spark.features.batches import list_array
+from llp_spark.proportions.model import Predictor
+from llp_spark.solver.objective import softmax
+
+
+def log_odds(predictor: Predictor, batch: pa.RecordBatch) -> pa.Array:
+    """For two classes one number per row is enough, and Spark builds the arrays faster than it can read them."""
+    scores, unusable = predictor.scores(batch)
+    return pa.array(scores[:, 1] - scores[:, 0], mask=unusable)
+
+
+def prediction_struct(
+    predictor: Predictor, decide: Callable[[np.ndarray], tuple] | None, raw: bool, batch: pa.RecordBatch
+) -> pa.Array:
+    """The fields index, answer, probability and, if asked for, raw. `decide` may answer with another node."""
+    scores, unusable = predictor.scores(batch)
+    probabilities, _ = softmax(scores)
+    index = scores.argmax(axis=1)
+    answer = index if decide is None else decide(probabilities)[0]
+    fields = [pa.array(values.astype(np.int32), mask=unusable) for values in (index, answer)]
+    fields += [list_array(values, unusable) for values in ((probabilities, scores) if raw else (probabilities,))]
+    return pa.StructArray.from_arrays(fields, ["index", "answer", "probability", "raw"][: len(fields)])

@@ -1,0 +1,190 @@
+"""The class shares of new rows, as a DataFrame: of batches, of subgroups, and of subgroups within known totals."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.engine.inputs.features import feature_inputs, select_inputs
+from llp_spark.engine.inputs.groups import group_columns, group_hash
+from llp_spark.engine.passes.changes import Watched
+from llp_spark.engine.passes.grouping import map_batches, map_groups
+from llp_spark.engine.proportions.bag_shifts import DOUBTS, find_shifts, pin_cells
+from llp_spark.engine.proportions.group_sums import GROUP, SUMS, Statistics, finish_shares, sum_statistics
+from llp_spark.engine.proportions.known_shares import Adjustment
+from llp_spark.errors import InputError, quote_some
+from llp_spark.features.batches import matrix_of
+from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.proportions.bags.totals import Totals
+from llp_spark.proportions.model import Fitted, Reference
+from llp_spark.proportions.prevalence import batches, subgroups
+from llp_spark.proportions.prevalence.known_shares import BAG, Targets
+
+_INTERVAL = ("proportion", "lower", "upper")
+_OUTPUTS = ("label", *_INTERVAL, "rows", "unusual")
+_NUMBERS = T.ArrayType(T.DoubleType())
+
+log = logging.getLogger("llp_spark")
+
+
+def check_request(
+    proportions: Any,
+    layout: Mapping[str, Any],
+    by: Any,
+    subgroups: Any = None,
+    adapt: bool | None = None,
+    weighted: bool = False,
+) -> None:
+    """Refuse options that contradict each other, or that would do nothing. `adapt` is None outside scoring."""
+    ProportionsParams().setParams(**layout)
+    known, stray = proportions is not None, [name for name, value in layout.items() if value is not None]
+    if by and subgroups:
+        raise InputError("--by asks for the shares of batches, and --subgroups for those of subgroups. Give one.")
+    if known and (adapt or by):
+        remedy = "Give one of them" if adapt is not None else "To add up known shares by a column, use --subgroups"
+        raise InputError(f"{'--adapt' if adapt else '--by'} estimates shares, and --proportions gives them. {remedy}.")
+    if adapt is False and by:
+        raise InputError("--by names the batches that scoring adapts to. Add --adapt, or leave it out.")
+    if not known and stray:
+        raise InputError(f"{quote_some(stray)} is for reading proportions. Add --proportions, or leave it out.")
+    if weighted and not known and not adapt:
+        raise InputError("--weight-col matters to scoring only with --proportions or --adapt. Leave it out.")
+
+
+def check_groups(frame: DataFrame, names: Sequence[str]) -> None:
+    group_columns(frame, names)
+    lowered = [name.lower() for name in names]
+    if clashes := [name for name in names if name.lower() in _OUTPUTS or lowered.count(name.lower()) > 1]:
+        raise InputError(
+            f"The result would have {quote_some(dict.fromkeys(clashes))} twice: it has the grouping columns, then "
+            f"{', '.join(_OUTPUTS)}. Rename that column in the data, or name it once."
+        )
+
+
+def batch_shares(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> DataFrame:
+    return _long_table(_batch_estimates(fitted, frame, by, weight), by, fitted.summary.classes, ["unusual"])
+
+
+def subgroup_shares(
+    fitted: Fitted, frame: DataFrame, names: Sequence[str], weight: dict[str, Column], adjustment: Adjustment | None
+) -> DataFrame:
+    if adjustment is None and (estimates := _whole_bag_estimates(fitted, frame, names, weight)) is not None:
+        return _long_table(estimates, names, fitted.summary.classes, [])
+    reference, prior = _reference(fitted), np.array(fitted.summary.target_shares)
+    if unknown := [name for name in names if not _is_feature(fitted, name)]:
+        log.warning(
+            "%s is not a feature of the model, so its subgroups differ only as far as their features do.",
+            quote_some(unknown),
+        )
+    shifts = adjustment.shifts if adjustment else None
+    statistics = partial(subgroups.row_statistics, fitted.ensemble(reference), prior, shifts)
+    if adjustment is None:
+        sums = _sums(fitted, frame, names, statistics, weight)
+    else:
+        assert adjustment.doubts is not None
+        sums = _sums(fitted, adjustment.frame, names, statistics, weight | adjustment.inputs)
+        sums = map_groups(sums, BAG, partial(pin_cells, reference, adjustment.doubts), sums.drop(BAG, DOUBTS).schema)
+    estimates = _estimates(sums, partial(subgroups.subgroup_shares, reference))
+    return _long_table(estimates, names, fitted.summary.classes, [])
+
+
+def adapt_to_batches(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> Adjustment:
+    """The shifts that make the batches add up to their estimated shares.
+
+    For calibrated probabilities that is Bayes' rule. For timid ones, Bayes' rule would overshoot.
+    """
+    batch = group_hash(group_columns(frame, by))
+    inputs = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: batch})
+    estimates = _batch_estimates(fitted, frame, by, weight)
+    guarded = Watched(inputs).guard(frame)
+    prior = np.array(fitted.summary.target_shares)
+    shares = F.coalesce("proportion", F.lit(prior.tolist())).alias("shares")
+    table = estimates.select(GROUP, "rows", "unusual", shares).toArrow().sort_by(GROUP)
+    if not len(table):
+        raise InputError("The data have no rows, so there are no shares to adapt to. Check the source and --where.")
+    if unusual := table.column("unusual").to_pylist().count(True):
+        log.warning("Batches unlike any mixture of the classes: %d. `prevalence` shows which.", unusual)
+    rows = table.column("rows").to_numpy()[:, None]
+    # One more row, with the old shares, keeps a small batch from ruling a class out.
+    smoothed = (matrix_of(table.column("shares").combine_chunks()) * rows + prior) / (rows + 1)
+    classes, sizes = fitted.summary.classes, np.maximum(rows[:, 0], 1)
+    endless = np.full(len(sizes), 1e18)  # an estimate is no count of these very rows
+    targets = Targets.of(Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, endless), classes)
+    shifts = find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, targets)
+    return Adjustment(guarded, {BAG: batch}, shifts)
+
+
+def _reference(fitted: Fitted) -> Reference:
+    assert fitted.reference is not None
+    return fitted.reference
+
+
+def _is_feature(fitted: Fitted, name: str) -> bool:
+    return _plain(name) in {_plain(feature.name) for feature in fitted.feature_map.encoder.features}
+
+
+def _plain(name: str) -> str:
+    return name.replace("`", "").lower()
+
+
+def _whole_bag_estimates(
+    fitted: Fitted, frame: DataFrame, names: Sequence[str], weight: dict[str, Column]
+) -> DataFrame | None:
+    """None unless the groups are bags like the fit's, and those were natural ones."""
+    bag_columns = json.loads(fitted.summary.settings).get("bagCol") or []
+    whole = fitted.for_whole_bags()
+    if whole is None or not names or set(map(_plain, names)) != set(map(_plain, bag_columns)):
+        return None
+    reference, prior = _reference(whole), np.array(fitted.summary.target_shares)
+    statistics = partial(subgroups.row_statistics, whole.ensemble(reference), prior, None)
+    return _estimates(_sums(whole, frame, names, statistics, weight), partial(subgroups.subgroup_shares, reference))
+
+
+def _batch_estimates(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> DataFrame:
+    if features := [name for name in by if _is_feature(fitted, name)]:
+        raise InputError(
+            f"--by {quote_some(features)} is a feature of the model. --by assumes that a class looks the same in every "
+            "batch, and rows picked by a feature do not. Use --subgroups."
+        )
+    if (estimates := _whole_bag_estimates(fitted, frame, by, weight)) is not None:
+        return estimates
+    reference = _reference(fitted)
+    statistics = partial(batches.row_statistics, fitted.ensemble(reference), reference.sharpening)
+    sums = _sums(fitted, frame, by, statistics, weight)
+    return _estimates(sums, partial(batches.estimate_shares, reference))
+
+
+def _sums(
+    fitted: Fitted, frame: DataFrame, names: Sequence[str], statistics: Statistics, more: dict[str, Column]
+) -> DataFrame:
+    columns = group_columns(frame, names)
+    groups = {f"key{at}": values for at, values in enumerate(columns)} | {GROUP: group_hash(columns)}
+    rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | groups | more)
+    carried = [*groups, *(name for name in (BAG, DOUBTS) if name in more)]
+    schema = T.StructType([T.StructField(name, rows.schema[name].dataType) for name in carried]).add(SUMS, _NUMBERS)
+    width = 12 * len(fitted.summary.classes) + 24  # the most statistics that a row has
+    return map_batches(rows, partial(sum_statistics, statistics, width, carried), schema)
+
+
+def _estimates(sums: DataFrame, estimate: Callable[[np.ndarray, np.ndarray], batches.Shares]) -> DataFrame:
+    found = [("rows", T.LongType()), *((name, _NUMBERS) for name in _INTERVAL), ("unusual", T.BooleanType())]
+    schema = T.StructType([*sums.schema.fields[:-1], *(T.StructField(*field) for field in found)])
+    return map_groups(sums, GROUP, partial(finish_shares, estimate), schema)
+
+
+def _long_table(estimates: DataFrame, names: Sequence[str], classes: Sequence[str], more: list[str]) -> DataFrame:
+    """One row for each group and class."""
+    labelled = estimates.select("*", F.posexplode(F.array(*map(F.lit, classes))).alias("position", "label"))
+    return labelled.select(
+        *(F.col(f"key{at}").alias(name) for at, name in enumerate(names)),
+        "label",
+        *(F.get(name, F.col("position")).alias(name) for name in _INTERVAL),
+        "rows",
+        *more,
+    )

@@ -1,0 +1,1 @@
+"""`BagStatistics`: aggregate each period once, and fit from the sums."""

@@ -1,0 +1,98 @@
+"""A model from stored statistics. The totals are read, and the model is made, as for a fit from the rows."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from llp_spark.data.survey import MAX_BAGS
+from llp_spark.engine.increments.table import BAG, LEFT_OUT, SAMPLE, Stored, key_field
+from llp_spark.engine.passes.reducing import SparkReduce
+from llp_spark.engine.proportions.whole_bags import check_filter
+from llp_spark.errors import InputError, quote_some
+from llp_spark.ml.classifier import LabelProportionClassifier
+from llp_spark.ml.increments.aggregation import fixed_params, keep_to
+from llp_spark.ml.model import LabelProportionModel
+from llp_spark.proportions.increments.fit import StoredData, StoredProblem, check_method, fit_stored
+from llp_spark.proportions.increments.stored_sample import read_samples
+from llp_spark.proportions.problem import Settings
+from llp_spark.readers.files import spark_errors
+from llp_spark.readers.totals.read import Job, read_proportions
+from llp_spark.readers.totals.target import named_bags
+from llp_spark.tables.filters import not_meeting
+from llp_spark.tables.key_columns import key_fields
+
+_NEED_ROWS = {"groupCol": "--group-col", "target": "--target-data"}
+
+
+def fit_statistics(stored: Stored, where: str | None, params: Mapping[str, Any]) -> LabelProportionModel:
+    estimator, setup, source = _estimator(stored, params), stored.setup, stored.source
+    spark = source.frame.sparkSession
+    fields = key_fields(spark, [key_field(key) for key in setup.bag_keys])
+    records = _records(stored, where)
+    job = Job(estimator._known_classes, partial(_check_bags_are_whole, stored, records, where))
+    reported = read_proportions(spark, estimator["proportions"], fields, estimator._layout(), job)
+
+    with spark_errors(f"Cannot read {source.location}"):
+        data = _read_data(stored, records, where, estimator["sampleRows"])
+        totals, target = reported.match(data.bags.keys, data.bags.weights), None
+        if estimator["targetBags"] is not None:
+            target = named_bags(estimator["targetBags"], fields, data.bags.keys)
+        relations, tree, class_nodes = estimator._relations(totals.classes)
+        method, penalty = estimator["method"], estimator["regParam"]
+        settings = Settings(method, setup.kernel, setup.kernel_features, setup.bandwidth, penalty)
+        fitted = fit_stored(StoredProblem(data, totals, settings, target, None, relations))
+    return estimator._model(fitted, tree, class_nodes).record_source(source, where)
+
+
+def _estimator(stored: Stored, params: Mapping[str, Any]) -> LabelProportionClassifier:
+    estimator = LabelProportionClassifier(**params)
+    estimator._check_params()
+    check_method(estimator["method"])
+    if given := [option for name, option in _NEED_ROWS.items() if estimator.isSet(name)]:
+        raise InputError(f"{given[0]} needs the rows, which statistics do not hold. Leave it out, or fit with --data.")
+    keep_to(estimator, stored.setup.feature_map, fixed_params(stored.setup), stored.source.location)
+    return estimator
+
+
+def _records(stored: Stored, where: str | None) -> DataFrame:
+    records = stored.of_kind(BAG)
+    if where is None:
+        return records
+    with spark_errors(f'Cannot apply the filter "{where}" to statistics, which have the columns period and bag'):
+        _ = records.select("period", "bag").alias("statistics").where(where).schema
+    return records.where(where)
+
+
+def _check_bags_are_whole(stored: Stored, records: DataFrame, where: str | None) -> None:
+    check_filter(records, stored.of_kind(LEFT_OUT), F.col("bag"), "The --where that aggregate was given")
+    if where is not None:
+        check_filter(records, not_meeting(stored.of_kind(BAG), where), F.col("bag"), f'The filter "{where}"')
+
+
+def _read_data(stored: Stored, records: DataFrame, where: str | None, sample_rows: int) -> StoredData:
+    setup, name = stored.setup, stored.source.location
+    periods = (
+        set(stored.rows) if where is None else {row.period for row in records.select("period").distinct().collect()}
+    )
+    if not periods:
+        raise InputError(
+            f"{name} has no period" + (f' that meets --where "{where}"' if where else "") + ". "
+            f"It holds {quote_some(sorted(stored.rows, reverse=True)) or 'none'}."
+        )
+    if bare := sorted(periods - stored.sampled):
+        raise InputError(
+            f"{name} holds no sample of the periods {quote_some(bare)}, and a fit needs one. Aggregate them again "
+            "with --keep-sample, which stores real rows, or leave them out with --where."
+        )
+    counts = records.groupBy("bag").agg(F.sum("rows").alias("rows"), F.sum("weight").alias("weight"))
+    bags = counts.limit(MAX_BAGS + 1).toArrow()
+    if bags.num_rows > MAX_BAGS:
+        raise InputError(f"{name} has more than {MAX_BAGS:,} bags. Pick fewer periods with --where.")
+    parts = stored.of_kind(SAMPLE).where(F.col("period").isin(sorted(periods))).select("content")
+    sample = SparkReduce(parts)(partial(read_samples, setup.feature_map.encoder, sample_rows, setup.seed))
+    assert sample is not None
+    sums = records.select("bag", "rows", "weight", "sums", "sparse_indices", "sparse_sums")
+    return StoredData(setup.feature_map, setup.seed, bags, sample, SparkReduce(sums))

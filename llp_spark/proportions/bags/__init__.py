@@ -1,0 +1,1 @@
+"""What is known of each bag, and what both methods do with it."""

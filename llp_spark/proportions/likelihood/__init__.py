@@ -1,0 +1,1 @@
+"""The bag likelihood. It needs a row's label to depend on its features, and not on its bag."""

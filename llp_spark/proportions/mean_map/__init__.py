@@ -1,0 +1,1 @@
+"""The paper's method. It needs a class to look the same in every bag."""

@@ -1,0 +1,1 @@
+"""The class shares of new rows: of batches, of subgroups, and within known totals."""

@@ -1,0 +1,1 @@
+"""The checks that need no labels, and the verdict that follows from them."""

@@ -1,0 +1,1 @@
+"""Users' small files, read whole on the driver."""

@@ -1,0 +1,237 @@
+"""The one reader of users' small tables, as published, into one in-memory form."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.readers.cells import PART_JOINER, as_text, column_of, fold, is_empty, text_of, tidy
+from llp_spark.readers.files import SeveralFilesError, is_local_file, read_bytes, read_text
+from llp_spark.readers.grids import Grid, parse_delimited, parse_records, parse_workbook
+from llp_spark.readers.headers import Wanted
+
+MAX_ROWS = 20_000_000
+_WORKBOOK = re.compile(r"(.*\.(?:xlsx|xlsm|xlsb|xls|ods))(?:#(.+))?", re.IGNORECASE)
+_TEXT_FILE = re.compile(r"(?=.*/).*\.(csv|tsv|tab|psv|txt|dat)(\.gz)?|.*\.(csv|tsv|txt|gz|jsonl?)", re.IGNORECASE)
+_JSON_FILE = re.compile(r".*\.(jsonl?|ndjson)(\.gz)?", re.IGNORECASE)
+
+Session = Any  # a SparkSession, or None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A small table without its title and blank rows. Columns are addressed by position, as names may repeat.
+
+    source: what to call the table in a message.
+    names: the header; "" for a column that has cells but no name.
+    columns: text is trimmed, and an empty cell is null. A delimited file has only text; other sources keep types.
+    lines: each row's line in its file, or its row number, from 1.
+    separator: that of a delimited file; None for any other source.
+    has_parts: the names were joined from a header of several rows.
+    faults: what is wrong with single rows, by line. See `check`.
+    """
+
+    source: str
+    names: tuple[str, ...]
+    columns: tuple[pa.Array, ...]
+    lines: np.ndarray
+    separator: str | None = None
+    has_parts: bool = False
+    faults: dict[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, *names: str) -> int | None:
+        """The position of the first of `names` that is a column, letter case, spaces and underscores aside."""
+        for name in names:
+            found = [at for at, own in enumerate(self.names) if own == name]
+            found = found or [at for at, own in enumerate(self.names) if fold(own) == fold(name)]
+            if len(found) > 1:
+                raise InputError(f'{self.source} has {len(found)} columns called "{name}". Rename all but one.')
+            if found:
+                return found[0]
+        return None
+
+    def require(self, name: str, remedy: str) -> int:
+        """The position of a column that must be there. `remedy` is the sentence that ends the error."""
+        if (found := self.find(name)) is not None:
+            return found
+        parts = set(fold(name).split("/"))
+        having = [at for at, own in enumerate(self.names) if self.has_parts and parts <= set(fold(own).split("/"))]
+        if len(having) > 1:
+            raise InputError(
+                f'The header of {self.source} has several rows, and "{name}" is part of the columns '
+                f"{quote_some((self.names[at] for at in having), limit=8)}. Name one in full. {remedy}"
+            )
+        if not having:
+            raise InputError(f'{self.source} has no column "{name}". {self.describe_header()} {remedy}')
+        return having[0]
+
+    def describe_header(self) -> str:
+        """For a message about a column that is missing, and may lie inside another."""
+        shown = f"Its header reads {quote_some((name[:60] for name in self.names), limit=12)}."
+        for name, cells in zip(self.names, self.columns, strict=True):
+            if str(cells[:1].to_pylist()).lstrip("\"'[").startswith("{"):
+                return f'{shown} "{name}" holds records of its own: flatten the table, so that each has a row.'
+        return shown
+
+    def short_names(self, columns: Sequence[int]) -> list[str]:
+        """The names of some columns, less the parts that they all have."""
+        parts = [self.names[at].split(PART_JOINER) if self.has_parts else [self.names[at]] for at in columns]
+        shared = set(parts[0]).intersection(*parts)
+        return [PART_JOINER.join([part for part in name if part not in shared] or name) for name in parts]
+
+    def text(self, column: int) -> pa.Array:
+        """A column as text, whatever its type: 7.0 is "7". An empty cell is null."""
+        return as_text(self.columns[column])
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message: `results.csv, line 9`."""
+        return f"{self.source}, {'line' if self.separator else 'row'} {self.lines[row]}"
+
+    def check(self) -> Self:
+        """Refuse the first row that has a fault."""
+        for row in np.flatnonzero(np.isin(self.lines, list(self.faults)))[:1]:
+            raise InputError(f"{self.faults[self.lines[row]]} ({self.place(row)}).")
+        return self
+
+    def filter(self, keep: np.ndarray) -> Self:
+        """The rows where `keep` is true."""
+        if keep.all():
+            return self
+        return replace(self, columns=tuple(column.filter(keep) for column in self.columns), lines=self.lines[keep])
+
+
+def read_sheet(
+    spark: Session,
+    source: Any,
+    expected: Sequence[str] = (),
+    *,
+    keys: Sequence[str] = (),
+    where: str | None = None,
+    encoding: str = "utf-8",
+    most_collected: int = MAX_ROWS,
+) -> Sheet:
+    """Read a path, a table name, a Spark or pandas DataFrame, or an Arrow table.
+
+    In a file, the header is the line near the top that holds most of the `expected` names; they may be alternatives,
+    and none has to be there. `where` is SQL. Without it, local files and pandas frames need no `spark`.
+
+    keys: the columns by which the caller will pick some rows. It must then `check` those itself.
+    """
+    name, sheet = "the DataFrame", None
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+        sheet = _read_file(spark, name, Wanted(keys, expected), encoding)
+        if sheet is None:
+            collecting = _collecting(spark, f"Cannot find the file {name}. Check the path.")
+            source = collecting.open_table(spark, name, encoding, [*keys, *expected])
+    elif isinstance(source, Sheet | pa.Table):
+        sheet = source if isinstance(source, Sheet) else sheet_of_arrow(source, "the table")
+    elif hasattr(type(source), "iloc"):
+        sheet = _from_pandas(source)
+    elif not hasattr(source, "toArrow"):
+        raise InputError(f"Cannot read a table from a {type(source).__name__}. Give a path, a table or a DataFrame.")
+
+    if sheet is None:
+        sheet = _collecting(source.sparkSession).collect_sheet(source, name, where, most_collected)
+    elif where and len(sheet):
+        collecting = _collecting(spark, f'The filter "{where}" on {sheet.source} needs a Spark session.')
+        sheet = collecting.filter_sheet(spark, sheet, where)
+    if len(sheet):
+        return sheet if keys else sheet.check()
+    if where:
+        raise InputError(f'No row of {sheet.source} meets the filter "{where}". Check its spelling and letter case.')
+    raise InputError(f"{sheet.source} has no rows. It needs a header and at least one row under it.")
+
+
+def make_sheet(source: str, names: Sequence[str], columns: Sequence[pa.Array]) -> Sheet:
+    return _sheet_of_grid(source, Grid(list(names), list(columns)))
+
+
+def _sheet_of_grid(source: str, grid: Grid) -> Sheet:
+    """A sheet of tidy columns, less the blank rows and the blank columns that have no name."""
+    height = len(grid.columns[0]) if grid.columns else 0
+    _check_height(height, source)
+    kept = [at for at, column in enumerate(grid.columns) if grid.names[at] or column.null_count < height]
+    filled = np.zeros(height, bool)
+    for at in kept:
+        filled |= ~is_empty(grid.columns[at])
+    names, columns = (tuple(each[at] for at in kept) for each in (grid.names, grid.columns))
+    lines = np.arange(1, height + 1) if grid.lines is None else grid.lines
+    return Sheet(source, names, columns, lines, grid.separator, grid.has_parts, grid.faults).filter(filled)
+
+
+def _collecting(spark: Session, without_spark: str = "") -> ModuleType:
+    """The one way from here to pyspark, which is taken only with a session in hand."""
+    if spark is None:
+        raise InputError(without_spark)
+    from llp_spark.tables import collecting
+
+    return collecting
+
+
+def _read_file(spark: Session, location: str, wanted: Wanted, encoding: str) -> Sheet | None:
+    """The sheet in a single file; None for what only Spark reads, such as a folder or a catalog table."""
+    if workbook := _WORKBOOK.fullmatch(location):
+        path, tab = workbook.groups()
+        return _sheet_of_grid(location, parse_workbook(read_bytes(spark, path), path, wanted, tab))
+    if location.lower().endswith(".parquet"):
+        return _read_parquet(location) if is_local_file(location) else None
+    if not is_local_file(location) and (os.path.isdir(location) or not _TEXT_FILE.fullmatch(location)):
+        return None
+    try:
+        text = read_text(spark, location, encoding)
+    except SeveralFilesError:
+        return None
+    if _JSON_FILE.fullmatch(location):
+        return _sheet_of_grid(location, parse_records(text, location))
+    _check_height(text.count("\n") - 1, location)
+    return _sheet_of_grid(location, parse_delimited(text, location, wanted))
+
+
+def _read_parquet(location: str) -> Sheet:
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(os.path.expanduser(location)) as file:
+            _check_height(file.metadata.num_rows, location)
+            return sheet_of_arrow(file.read(), location)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {location} as Parquet: {error}") from None
+
+
+def sheet_of_arrow(table: pa.Table, source: str) -> Sheet:
+    return make_sheet(source, [name.strip() for name in table.column_names], [tidy(cells) for cells in table.columns])
+
+
+def _from_pandas(frame: Any) -> Sheet:
+    if frame.ndim == 1:
+        frame = frame.to_frame()
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)  # groupby and crosstab leave the key in the index
+    columns = []
+    for _, series in frame.items():
+        try:
+            columns.append(tidy(pa.chunked_array(pa.array(series, from_pandas=True))))
+        except (pa.ArrowException, OverflowError):  # cells of several types
+            columns.append(column_of(series.astype(object).where(series.notna(), None).tolist()))
+    levels = [name if isinstance(name, tuple) else (name,) for name in frame.columns]
+    names = [" ".join(text_of(level) or "" for level in name).strip() for name in levels]
+    return make_sheet("the DataFrame", names, columns)
+
+
+def _check_height(height: int, source: str) -> None:
+    if height > MAX_ROWS:
+        raise InputError(too_high(source))
+
+
+def too_high(source: str) -> str:
+    return f"{source} is over the limit of {MAX_ROWS:,} rows for a table that is read whole. Filter it."

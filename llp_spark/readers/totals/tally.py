@@ -1,0 +1,56 @@
+"""What became of how many bags and rows of a table of proportions, and the notes that say so."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from llp_spark.proportions.bags.totals import Totals
+from llp_spark.readers.layout import option
+
+
+class Tally(NamedTuple):
+    """Counts of the data's bags, which add up over the parts of a large table.
+
+    listed: the bags that the table has. table_rows: its rows that name them.
+    respelt: matched under another spelling. miscounted: their counts just miss their total.
+    skipped: left without totals. skipped_rows: their rows in the data.
+    blank: they count nobody. withheld: they have a suppressed count. absent: the table lacks them, as withheld.
+    """
+
+    listed: float
+    table_rows: float
+    respelt: float
+    miscounted: float
+    skipped: float
+    skipped_rows: float
+    blank: float
+    withheld: float
+    absent: float
+
+    def notes(self, all_table_rows: int) -> list[str]:
+        """A note is saved with the model, so it names no bag."""
+        left_out = all_table_rows - self.table_rows
+        findings = (
+            (left_out, "Left out {n} row{s} of the proportions, for naming no bag of the data."),
+            (self.respelt, 'Matched {n} bag{s} under another spelling, as "007" is to 7.'),
+            (self.miscounted, "The counts just miss their total in {n} bag{s}, so their own sum is used."),
+            (self.skipped, "Skipped {n} bag{s} without totals: {rows:,.0f} rows."),
+            (self.blank, "Nobody is counted in {n} bag{s}, whose shares are thus unknown."),
+            (self.withheld, "Counts are suppressed in {n} bag{s}."),
+            (self.absent, "The proportions lack {n} bag{s} of the data, taken as withheld: under the threshold."),
+        )
+        return [
+            note.format(n=f"{count:,.0f}", s="s" * int(count > 1), rows=self.skipped_rows)
+            for count, note in findings
+            if count
+        ]
+
+
+def rate_note(totals: Totals, counts: np.ndarray) -> str:
+    """For counts that are out of the bags' rows, given each class's count over all bags."""
+    rows = counts.sum()
+    counted = rows - counts[totals.derived_class]
+    return (
+        f"The counts have no total, so they are read as out of the bags' rows: {counted:,.0f} of {rows:,.0f}, or "
+        f"{100 * counted / max(rows, 1):.3g}%. If those are only some of the rows, give {option('total-col')}."
+    )

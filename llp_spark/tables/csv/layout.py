@@ -1,0 +1,64 @@
+"""How a large CSV file is laid out, judged from its first lines: its encoding, separator, titles and header."""
+
+import codecs
+from collections import Counter
+from dataclasses import dataclass
+
+from llp_spark.errors import InputError, quote_some
+from llp_spark.readers.files import decode
+from llp_spark.readers.headers import Wanted, check_width, split_top
+
+_CHARSETS = {"utf-8-sig": "utf-8", "ascii": "utf-8", "utf-16-le": "utf-16le", "utf-16-be": "utf-16be"}
+
+
+@dataclass(frozen=True)
+class Charset:
+    """Spark decodes only Unicode and Latin-1, so other one-byte encodings are read as Latin-1 and translated."""
+
+    name: str
+    latin: str = ""
+    meant: str = ""
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    """`titles` and `header` hold the cells as written; `names` are the header's, fit to be column names."""
+
+    separator: str
+    titles: list[list[str]]
+    header: list[str]
+    names: list[str]
+    is_spaced: bool  # a space follows each separator, and is no part of the cell
+
+
+def find_charset(encoding: str) -> Charset:
+    decode(b"", encoding, "the data")
+    name = codecs.lookup(encoding).name
+    if name in {"utf-8", "utf-16", *_CHARSETS}:
+        return Charset(_CHARSETS.get(name, name))
+    if not name.startswith(("cp125", "iso8859", "cp437", "cp85", "cp86", "koi8", "mac-")):
+        raise InputError(f"Spark cannot read {encoding} text. Save the file as UTF-8.")
+    characters = bytes(range(128, 256)).decode(name, errors="replace")
+    changed = {chr(code): meant for code, meant in enumerate(characters, 128) if chr(code) != meant}
+    return Charset("iso-8859-1", "".join(changed), "".join(changed.values()))
+
+
+def find_layout(top: bytes, encoding: str, source: str) -> CsvLayout:
+    if top.startswith((b"PAR1", b"PK\x03\x04", b"\x1f\x8b")):
+        raise InputError(f"{source} is not text. Give a Parquet file a name that ends in .parquet, a gzipped one .gz.")
+    text = decode(top, encoding, source, is_whole=False)
+    found = split_top(text, Wanted())
+    header, titles = found.rows[found.header], [row for row in found.rows[: found.header] if row]
+    if not header:
+        raise InputError(f"{source} is empty. It needs a header and at least one row.")
+    is_spaced = len(header) > 1 and f"{found.separator} ".join(header) in text.replace('"', "")
+    return CsvLayout(found.separator, titles, header, _names(header, source), is_spaced)
+
+
+def _names(header: list[str], source: str) -> list[str]:
+    check_width(len(header), source, "Use an array column.")
+    names = [cell.strip() or f"_c{at}" for at, cell in enumerate(header)]
+    counts = Counter(name.lower() for name in names)
+    if repeated := [name for name in dict.fromkeys(names) if counts[name.lower()] > 1]:
+        raise InputError(f"The header of {source} has {quote_some(repeated)} more than once. Rename all but one.")
+    return names

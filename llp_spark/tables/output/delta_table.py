@@ -1,0 +1,118 @@
+"""A Delta table that a job writes: all of it, or the rows that meet a condition, in one commit."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, DataFrameWriter, Row, SparkSession
+
+from llp_spark.errors import MachineError
+from llp_spark.tables import locations
+from llp_spark.tables.failures import UNSHARED_DISK
+from llp_spark.tables.filters import filtered
+from llp_spark.tables.output import delta_checks
+from llp_spark.tables.output.replacing import check_spares_other_rows, why_outside
+
+_COMMIT_FILES = f"_delta_log/{'[0-9]' * 20}.json"
+
+
+@dataclass(frozen=True)
+class DeltaTarget:
+    """path: None for a table of the catalog. where: the filter by which the job picks its rows."""
+
+    spark: SparkSession
+    location: str
+    path: str | None
+    exists: bool
+    overwrite: bool
+    replace_where: str | None
+    where: str | None
+
+    def rows(self) -> DataFrame:
+        reader = self.spark.read
+        return reader.table(self._name) if self.path is None else reader.format("delta").load(self.path)
+
+    def check_condition(self, frame: DataFrame) -> None:
+        if self.replace_where is not None:
+            filtered(
+                frame, self.replace_where, f'Cannot apply --replace-where "{self.replace_where}" to {self.location}'
+            )
+
+    def fit(self, frame: DataFrame, classes: Sequence[str] | None) -> DataFrame:
+        """The rows as the table takes them, or a refusal."""
+        frame = delta_checks.with_classes(frame, classes)
+        current = self.rows() if self.exists else None
+        delta_checks.check_delta_names(frame.schema, current.schema if current else None)
+        self.check_condition(frame)
+        if current and self.replace_where is not None:
+            delta_checks.check_same_classes(current, self._name, classes, self.location)
+            delta_checks.check_no_new_columns(frame, current.schema, self.location)
+            return delta_checks.fit_to_table(frame, current.schema, self.location, delta_checks.REPLACE_ALL)
+        if current and delta_checks.has_definition(current.schema, self._detail, frame.schema):
+            remedy = delta_checks.KEEP_DEFINITION
+            delta_checks.refuse_other_classes(delta_checks.classes_in(current.schema), classes, self.location, remedy)
+            return delta_checks.fit_to_table(frame, current.schema, self.location, remedy)
+        return frame
+
+    def commit(self, frame: DataFrame, metadata: Mapping[str, Any] | None, partition_by: Sequence[str]) -> None:
+        writer = frame.write.format("delta")
+        if partition_by and not self.exists:
+            writer = writer.partitionBy(*partition_by)
+        if metadata:
+            writer = writer.option("userMetadata", json.dumps(metadata, default=str))
+        if self.replace_where is not None:
+            if self.exists:
+                check_spares_other_rows(self.rows(), frame, self.replace_where, self.where, self.location)
+            writer = writer.mode("overwrite").option("replaceWhere", self.replace_where)
+        elif self.overwrite:
+            writer = self._replacing_all(writer.mode("overwrite"), frame) if self.exists else writer.mode("overwrite")
+        try:
+            writer.saveAsTable(self._name) if self.path is None else writer.save(self.path)
+        except AnalysisException as error:
+            if "DELTA_REPLACE_WHERE_MISMATCH" not in str(error):
+                raise
+            if broken := delta_checks.broken_constraint(str(error), self.location):
+                raise broken from None
+            if self.replace_where is None:
+                raise
+            partitions = self._detail.partitionColumns if self.exists else partition_by
+            raise why_outside(frame, self.replace_where, partitions, self.location) from None
+        self._check_files_arrived()
+
+    def _replacing_all(self, writer: DataFrameWriter, frame: DataFrame) -> DataFrameWriter:
+        """Replace only the rows if that will do, since a new schema starts the table's definition afresh."""
+        table, detail = self.rows().schema, self._detail
+        if delta_checks.same_columns(table, frame.schema) or delta_checks.has_definition(table, detail, frame.schema):
+            return writer.options(replaceWhere="true", mergeSchema=True)
+        writer = writer.options(overwriteSchema=True, partitionOverwriteMode="static", **detail.properties)
+        partitions = detail.partitionColumns
+        return writer.partitionBy(*partitions) if partitions and {*partitions} <= {*frame.columns} else writer
+
+    def _check_files_arrived(self) -> None:
+        """Delta commits the files that the executors name, even on disks of their own. Other storage is shared."""
+        stored = self.path or locations.describe_table(self.spark, self.location).get("Location")
+        if stored and (folder := locations.driver_path(stored)) and _lacks_last_files(Path(folder)):
+            raise MachineError(
+                f"Cannot write {self.location}: the files of its last commit cannot be read back, so undo that with "
+                f"RESTORE or delete the table. {UNSHARED_DISK}"
+            )
+
+    @cached_property
+    def _detail(self) -> Row:
+        return self.spark.sql(f"DESCRIBE DETAIL {self._name}").collect()[0]
+
+    @property
+    def _name(self) -> str:
+        return locations.table_name(self.location) if self.path is None else locations.delta_name(self.path)
+
+
+def _lacks_last_files(folder: Path) -> bool:
+    """Whether a table on this machine lacks a file that its last commit added. Asking Spark would take seconds."""
+    last = max(folder.glob(_COMMIT_FILES), default=None)
+    actions = map(json.loads, last.read_bytes().splitlines()) if last else ()
+    return any(not (folder / unquote(action["add"]["path"])).exists() for action in actions if "add" in action)

@@ -1,0 +1,113 @@
+"""CSV and Parquet results. Where the driver can rename files, a result appears whole or not at all."""
+
+import csv
+import gzip
+import io
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame, Observation, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from llp_spark.errors import MachineError
+from llp_spark.saving.staging import put_in_place, staging_folder
+from llp_spark.tables.failures import UNSHARED_DISK
+from llp_spark.tables.locations import driver_path, exists, literal
+from llp_spark.tables.names import quoted
+
+# A spreadsheet computes what starts with =, +, - or @. It has nothing to compute in these:
+_ONLY_SIGNS = r"[-+=@]+"
+_AMOUNT = r"[-+](?:[$€£]?[\d.,]+(?:[eE][-+]?\d+)?%?(?: [\w .,]*)?|[iI]nf(?:inity)?)"  # -1, or -3.5 degrees
+_MENTION = r"@(?![A-Za-z]{1,3}\d+\b)\w[^-+*/^&=<>(|]*"  # @name, but not the cell @A1
+_FORMULA = rf"^(?=\s*[-+=@])(?!\s*(?:{_ONLY_SIGNS}|{_AMOUNT}|{_MENTION})\s*$)"
+_CSV_OPTIONS: dict[str, str | bool] = {
+    "escape": '"',
+    "ignoreLeadingWhiteSpace": False,
+    "ignoreTrailingWhiteSpace": False,
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
+
+
+def renamable_path(spark: SparkSession, path: str) -> Path | None:
+    """The path on the driver, if Spark means the same place by it: on a Hadoop cluster /data is not the driver's."""
+    if (local := driver_path(path)) is None:
+        return None
+    target = Path(local).resolve()
+    folder = next(parent for parent in target.parents if parent.exists())
+    try:
+        with tempfile.TemporaryDirectory(prefix=".llp-spark-", dir=folder) as probe:
+            return target if exists(spark, path.removesuffix(local) + probe) else None
+    except OSError:
+        return None
+
+
+def write_files(frame: DataFrame, path: str, target: Path | None, overwrite: bool) -> None:
+    """Write beside `target`, read that back, and rename; without a target, let Spark write a new folder at `path`."""
+    is_parquet, is_zipped = path.lower().endswith(".parquet"), path.lower().endswith(".gz")
+    options: dict[str, str | bool] = {"format": "parquet"}
+    if not is_parquet:
+        frame = _as_text(frame)
+        options = {"format": "csv", "header": target is None, "compression": "gzip" if is_zipped else "none"}
+        options |= _CSV_OPTIONS
+    if target is None:
+        _check_all_there(frame, _save(frame, path, options), path, options)
+        return
+    with staging_folder(target) as staging:
+        parts = staging / "parts"
+        uri = ("file:" if path.startswith("file:") else "") + str(parts)
+        rows = _save(frame, uri, options)
+        result = parts if is_parquet else _join(parts, frame.columns, is_zipped)
+        _check_all_there(frame, rows, uri, options)
+        put_in_place(result, target, overwrite)
+    target.with_name(f".{target.name}.crc").unlink(missing_ok=True)
+
+
+def _save(frame: DataFrame, path: str, options: Mapping[str, Any]) -> int:
+    """Returns how many rows Spark was given."""
+    observation = Observation()
+    frame.observe(observation, F.count("*").alias("rows")).write.save(path, **options)
+    return observation.get["rows"]
+
+
+def _check_all_there(frame: DataFrame, rows: int, path: str, options: Mapping[str, Any]) -> None:
+    """Spark reports success even where the executors wrote to disks of their own."""
+    reader = frame.sparkSession.read.schema("first string").options(multiLine=True, lineSep="\n")
+    if (found := reader.load(literal(path), **options).count()) != rows:
+        raise MachineError(f"Of {rows:,} rows written, {found:,} can be read back. {UNSHARED_DISK}")
+
+
+def _join(parts: Path, names: list[str], is_zipped: bool) -> Path:
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(names)
+    whole = parts.with_name("whole")
+    with whole.open("wb") as file:
+        file.write(gzip.compress(header.getvalue().encode()) if is_zipped else header.getvalue().encode())
+        for part in sorted(parts.glob("part-*")):
+            with part.open("rb") as content:
+                shutil.copyfileobj(content, file)
+    return whole
+
+
+def _as_text(frame: DataFrame) -> DataFrame:
+    return frame.select(*(_cell(field).alias(re.sub(_FORMULA, "'", field.name)) for field in frame.schema))
+
+
+def _cell(field: T.StructField) -> Column:
+    values, kind = F.col(quoted(field.name)), field.dataType
+    if isinstance(kind, VectorUDT):
+        return F.when(values.isNotNull(), F.to_json(vector_to_array(values)))
+    if isinstance(kind, T.ArrayType | T.MapType | T.StructType | T.VariantType):
+        return F.to_json(values)
+    if isinstance(kind, T.BinaryType):
+        return F.hex(values)
+    if isinstance(kind, T.StringType):
+        return F.regexp_replace(values, _FORMULA, "'")
+    return values.cast("string") if isinstance(kind, T.NullType) else values

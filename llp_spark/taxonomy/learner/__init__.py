@@ -1,0 +1,1 @@
+"""A classifier for rows that are labelled with the nodes of a taxonomy."""

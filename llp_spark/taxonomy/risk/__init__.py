@@ -1,0 +1,1 @@
+"""The calibrated risk of classifiers: exactly, or by the paper's estimators."""
