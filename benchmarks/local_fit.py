@@ -9,7 +9,7 @@ from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.proportions.problem import Problem, ProportionsSettings
 from llp_spark.solver.objective import softmax
 
 
@@ -38,7 +38,7 @@ def problem(frame, bags, target_bags=None, sample_rows=SAMPLE_ROWS, seed=0, **se
     """The problem of `frame`, whose `label` column is seen only as totals per bag."""
     data = dataset(frame, bags, sample_rows, seed)
     target = None if target_bags is None else np.isin(data.bags.keys.to_pylist(), list(map(str, target_bags)))
-    return Problem(data, exact_totals(data, bags, frame["label"]), Settings(**settings), target)
+    return Problem(data, exact_totals(data, bags, frame["label"]), ProportionsSettings(**settings), target)
 
 
 def fit(frame, bags, **options):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.local_fit import as_arrow
-from llp_spark.proportions.bags.shifts import BagRows, solve_adjustments
+from llp_spark.proportions.bags.shifts import ScoredRows, solve_adjustments
 from llp_spark.proportions.prevalence import batches, subgroups
 
 
@@ -23,7 +23,7 @@ def subgroup_shares(fitted, frame, groups, bags=None):
     if bags is not None:
         bags = pd.factorize(np.asarray(bags))[0]
         counts = pd.crosstab(bags, frame["label"].to_numpy()).reindex(columns=fitted.summary.classes, fill_value=0)
-        rows = BagRows(fitted.predictor().scores(batch)[0], np.ones(len(bags)), bags, len(counts))
+        rows = ScoredRows(fitted.predictor().scores(batch)[0], np.ones(len(bags)), bags, len(counts))
         shifts = solve_adjustments(rows, counts.to_numpy(float), np.zeros(len(counts)), np.ones(len(counts)))[bags]
     ensemble, prior = fitted.ensemble(fitted.reference), np.array(fitted.summary.target_shares)
     statistics = pd.DataFrame(subgroups.row_statistics(ensemble, prior, lambda _: shifts, batch)[0])

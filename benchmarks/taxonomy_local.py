@@ -11,7 +11,7 @@ from llp_spark.features.rows import ROW_GROUP
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.costs import FULL
 from llp_spark.taxonomy.hierarchy import Hierarchy
-from llp_spark.taxonomy.learner.fit import Settings, learn
+from llp_spark.taxonomy.learner.fit import TaxonomySettings, learn
 from llp_spark.taxonomy.risk.exact import Cells, measure_risks
 
 
@@ -29,7 +29,7 @@ def fitted_in_memory(rows, sample_rows=SAMPLE_ROWS, kind="text", batch_rows=10_0
         table = table.append_column(ROW_GROUP, pa.array(pd.util.hash_array(rows["group"].to_numpy()).view(np.int64)))
     data = Dataset(in_memory(pa.Table.from_batches(table.to_batches(batch_rows))), features, sample_rows, role="label")
     hierarchy, leaves = Hierarchy().locate(data.bags.keys.to_pylist(), data.bags.rows)
-    return learn(data, hierarchy.tree, leaves, Settings(**settings))
+    return learn(data, hierarchy.tree, leaves, TaxonomySettings(**settings))
 
 
 def columns_of(classifier, rows):

@@ -12,7 +12,7 @@ from benchmarks import local_fit, local_shares
 from benchmarks.accuracy import real_tables
 from benchmarks.accuracy.peers import boosted_trees
 from benchmarks.accuracy.prevalence import covered, thinned
-from llp_spark.proportions.prevalence.batches import Shares
+from llp_spark.proportions.prevalence.batches import ShareEstimates
 
 BATCHES = 10
 MOST_GROUPS = 8
@@ -59,7 +59,7 @@ def trials(case, seed):
     chances = pd.DataFrame(boosted_trees.on_true_labels(training[~new], training[new])[1])
     means = chances.groupby(bags[new]).mean().to_numpy()
     by_trees = graded(
-        "new bags, by trees on true labels", Shares(means, means, means), fitted, training[new], bags[new]
+        "new bags, by trees on true labels", ShareEstimates(means, means, means), fitted, training[new], bags[new]
     )
     yield by_trees | {"covered": np.nan}
 

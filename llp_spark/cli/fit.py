@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from llp_spark.ml.model import LabelProportionModel
-    from llp_spark.proportions.summary import Summary
+    from llp_spark.proportions.summary import ProportionsSummary
 
 
 def _shares(context: click.Context, option: click.Parameter, pairs: list[str] | None) -> dict[str, str] | None:
@@ -140,7 +140,7 @@ def _fit_rows(
     return estimator.fit(source.frame).record_source(source, where)
 
 
-def _gate(summary: "Summary", limit: float) -> str | None:
+def _gate(summary: "ProportionsSummary", limit: float) -> str | None:
     error = summary.trust.share_error
     if error is None:
         return (

@@ -80,7 +80,7 @@ def verdict_lines(model: Any) -> list[str]:
 
 def check_has_rows(source: "Source", where: str | None) -> None:
     """Writing no rows would empty the table or the period."""
-    from llp_spark.readers.files import spark_errors
+    from llp_spark.tables.failures import spark_errors
 
     with spark_errors(f"Cannot read {source.location}" + (f' with --where "{where}"' if where else "")):
         if source.frame.isEmpty():

@@ -5,7 +5,7 @@ from llp_spark.features.encoder import Category, Encoder, Text
 from llp_spark.features.scaling import Scaler
 
 
-def readings(encoder: Encoder) -> tuple[tuple[str, str], ...]:
+def describe_columns(encoder: Encoder) -> tuple[tuple[str, str], ...]:
     """Each feature's name, and what it is read as."""
     return tuple((feature.name, _reading(feature, part)) for feature, part in encoder.parts())
 

@@ -22,7 +22,7 @@ from llp_spark.engine.proportions.joined_totals import JoinedTotals, read_or_joi
 from llp_spark.engine.proportions.whole_bags import check_folds, check_own_filter
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import Feature
-from llp_spark.features.descriptions import readings
+from llp_spark.features.descriptions import describe_columns
 from llp_spark.features.kernels import ADDITIVE
 from llp_spark.ml.model import LabelProportionModel
 from llp_spark.ml.params import FeatureParams, OutputParams, one_of, param, to_names
@@ -33,14 +33,15 @@ from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
 from llp_spark.proportions.bags import related
 from llp_spark.proportions.bags.totals import show_key
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.model import Fitted
-from llp_spark.proportions.problem import AUTO, METHODS, Problem, Settings
-from llp_spark.readers.files import spark_errors
+from llp_spark.proportions.model import FittedProportions
+from llp_spark.proportions.problem import AUTO, METHODS, Problem, ProportionsSettings
 from llp_spark.readers.keys import KeyField
 from llp_spark.readers.sheet import read_sheet
 from llp_spark.readers.totals.dicts import as_table
 from llp_spark.readers.totals.read import Job, ReportedProportions, read_proportions
 from llp_spark.readers.totals.target import TARGET_KEY, match_with_target, named_bags, to_bag_names, to_shares
+from llp_spark.tables.collecting import SparkCluster, cluster_for
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.key_columns import bag_key
 from llp_spark.tables.names import column
 from llp_spark.taxonomy.tree import Tree
@@ -111,7 +112,9 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
             totals = replace(totals, notes=joined.notes)
 
         relations, tree, class_nodes = self._relations(totals.classes)
-        settings = Settings(self["method"], self["kernel"], self["kernelFeatures"], self["bandwidth"], self["regParam"])
+        settings = ProportionsSettings(
+            self["method"], self["kernel"], self["kernelFeatures"], self["bandwidth"], self["regParam"]
+        )
         problem = Problem(data, totals, settings, target, teaching, relations)
         return self._model(fit_proportions(problem, all_bags), tree, class_nodes)
 
@@ -120,7 +123,9 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
     ) -> tuple[ReportedProportions, JoinedTotals | None]:
         job = Job(self._known_classes, partial(self._check_bags_are_whole, frame))
         if self["target"] is not None or self["targetBags"] is not None:  # the driver must see every bag to pick some
-            return read_proportions(frame.sparkSession, self["proportions"], fields, self._layout(), job), None
+            return read_proportions(
+                SparkCluster(frame.sparkSession), self["proportions"], fields, self._layout(), job
+            ), None
         weight = number_input(frame, self["weightCol"], "weight") if self["weightCol"] else None
         return read_or_join(frame, self["proportions"], self, weight, job)
 
@@ -138,8 +143,12 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
             return names
         return []
 
-    def _model(self, fitted: Fitted, tree: Tree | None, class_nodes: np.ndarray | None) -> LabelProportionModel:
-        summary = replace(fitted.summary, settings=self._settings_json(), columns=readings(fitted.feature_map.encoder))
+    def _model(
+        self, fitted: FittedProportions, tree: Tree | None, class_nodes: np.ndarray | None
+    ) -> LabelProportionModel:
+        summary = replace(
+            fitted.summary, settings=self._settings_json(), columns=describe_columns(fitted.feature_map.encoder)
+        )
         model = LabelProportionModel(replace(fitted, summary=summary, tree=tree, class_nodes=class_nodes))
         return self._copyValues(model)
 
@@ -194,7 +203,7 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
         if not isinstance(source := self["proportions"], str | None):
             source, layout = as_table(source, self["proportionsBagCol"] or self["bagCol"] or [], self._layout())
             state["classCols"] = layout.class_cols and list(layout.class_cols)
-            sheet = read_sheet(None, source)
+            sheet = read_sheet(cluster_for(source), source)
             table, sink = pa.table(list(sheet.columns), list(sheet.names)), pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, table.schema) as stream:
                 stream.write_table(table)

@@ -28,12 +28,12 @@ from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder
 from llp_spark.ml.params import to_names
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.proportions.model import Fitted, Predictor
-from llp_spark.proportions.summary import Summary
+from llp_spark.proportions.model import FittedProportions, Predictor
+from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.proportions.trust.verdict import CAUTIOUS, CONFIDENT, UNINFORMATIVE
-from llp_spark.readers.files import spark_errors
 from llp_spark.saving import tags
 from llp_spark.saving.state import from_state, to_state
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.names import Names, column, has_column
 from llp_spark.taxonomy.back_off import back_off
 
@@ -44,9 +44,9 @@ class LabelProportionModel(ScoringModel):
     """Made by `LabelProportionClassifier.fit` or by `load`. `score` is for tables, and `transform` for MLlib."""
 
     kind = "label-proportions"
-    fitted: Fitted
+    fitted: FittedProportions
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: FittedProportions) -> None:
         super().__init__()
         self.fitted = fitted
 
@@ -59,7 +59,7 @@ class LabelProportionModel(ScoringModel):
         return self.fitted.feature_map.encoder
 
     @property
-    def summary(self) -> Summary:
+    def summary(self) -> ProportionsSummary:
         return self.fitted.summary
 
     @spark_errors("Cannot score the data")

@@ -18,11 +18,12 @@ from llp_spark.engine.taxonomy.labels import check_arrays_are_paths
 from llp_spark.engine.taxonomy.risk import risks_of
 from llp_spark.errors import InputError, quote_some
 from llp_spark.readers.cells import text_of
-from llp_spark.readers.files import spark_errors
 from llp_spark.readers.taxonomies.label_map import read_label_map
 from llp_spark.readers.taxonomies.layout import TaxonomyLayout
 from llp_spark.readers.taxonomies.read import read_tree
 from llp_spark.readers.taxonomies.weights import read_weights, weights_table
+from llp_spark.tables.collecting import cluster_for
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.names import Names, as_names, column
 from llp_spark.taxonomy.back_off import back_off, check_probabilities
 from llp_spark.taxonomy.costs import FULL, Costs
@@ -66,15 +67,18 @@ class Taxonomy(Hierarchy):
         nodeCol, parentCol, levelCols: the columns, where a table has unusual names for them.
         severalParents: "refuse" a node with several parents, or keep the one listed "first".
         """
-        spark = spark or SparkSession.getActiveSession()
         taxonomy = source if isinstance(source, Taxonomy) else cls(separator=separator)
         if isinstance(source, list | tuple):
             taxonomy = cls.from_paths(source, separator)
         elif source is not None and source is not taxonomy:
             levels = as_names(levelCols)
             layout = TaxonomyLayout(nodeCol, parentCol, levels, separator, severalParents, encoding, taxonomyForm)
-            taxonomy = replace(taxonomy, tree=read_tree(spark, source, layout))
-        return taxonomy if labelMap is None else taxonomy.with_renames(read_label_map(spark, labelMap, encoding))
+            taxonomy = replace(taxonomy, tree=read_tree(cluster_for(source, spark), source, layout))
+        return (
+            taxonomy
+            if labelMap is None
+            else taxonomy.with_renames(read_label_map(cluster_for(labelMap, spark), labelMap, encoding))
+        )
 
     @classmethod
     def from_paths(cls, paths: Iterable[str | Sequence[str]], separator: str = SEPARATOR) -> Taxonomy:
@@ -95,7 +99,7 @@ class Taxonomy(Hierarchy):
 
     def with_weights(self, source: Any, spark: SparkSession | None = None) -> Taxonomy:
         """This taxonomy with the counts in a stored `weights_table`. `Taxonomy()` takes its tree from there too."""
-        return read_weights(spark or SparkSession.getActiveSession(), source, self)
+        return read_weights(cluster_for(source, spark), source, self)
 
     def weights_table(self, spark: SparkSession | None = None) -> DataFrame:
         """node, parent, path, depth, count, probability, weight, harmonic_weight."""

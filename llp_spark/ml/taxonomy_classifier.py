@@ -14,7 +14,7 @@ from llp_spark.engine.inputs.groups import group_columns, group_hash
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.engine.taxonomy.labels import check_arrays_are_paths, is_array, label_text
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.descriptions import readings
+from llp_spark.features.descriptions import describe_columns
 from llp_spark.features.rows import ROW_GROUP
 from llp_spark.ml.params import FeatureParams, OutputParams, one_of, param, to_names
 from llp_spark.ml.persistence import Saved
@@ -22,8 +22,8 @@ from llp_spark.ml.scoring_model import THRESHOLD_RULE, ScoringModel
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_model import TaxonomyModel
 from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
-from llp_spark.readers.files import spark_errors
-from llp_spark.taxonomy.learner.fit import METHODS, PROBABILISTIC, Settings, learn
+from llp_spark.tables.failures import spark_errors
+from llp_spark.taxonomy.learner.fit import METHODS, PROBABILISTIC, TaxonomySettings, learn
 from llp_spark.taxonomy.paths import MAX_LEVELS, paths_of
 from llp_spark.taxonomy.tree import Tree
 
@@ -64,7 +64,7 @@ class TaxonomyClassifier(Saved, Estimator, FeatureParams, OutputParams):
         if is_array(dataset, self["labelCol"]):
             check_arrays_are_paths(taxonomy, labels, data.bags.rows, what)
         taxonomy, leaves = taxonomy.locate(labels, data.bags.rows, what)
-        settings = Settings(
+        settings = TaxonomySettings(
             self["method"],
             self["kernel"],
             self["kernelFeatures"],
@@ -75,7 +75,7 @@ class TaxonomyClassifier(Saved, Estimator, FeatureParams, OutputParams):
         fitted = learn(data, taxonomy.tree, leaves, settings)
         tree = _spelt_like(taxonomy.renamed(labels), fitted.classifier.tree, taxonomy.separator)
         classifier = replace(fitted.classifier, tree=tree)
-        summary = replace(fitted.summary, columns=readings(classifier.feature_map.encoder))
+        summary = replace(fitted.summary, columns=describe_columns(classifier.feature_map.encoder))
         fitted = replace(fitted, classifier=classifier, summary=summary)
         return self._copyValues(TaxonomyModel(fitted, taxonomy.separator))
 

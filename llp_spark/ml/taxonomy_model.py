@@ -19,7 +19,7 @@ from llp_spark.readers.totals.tabulation import sort_classes
 from llp_spark.saving import tags
 from llp_spark.saving.state import from_state, to_state
 from llp_spark.tables.names import Names
-from llp_spark.taxonomy.learner.summary import Fitted, Summary
+from llp_spark.taxonomy.learner.summary import FittedTaxonomy, TaxonomySummary
 from llp_spark.taxonomy.tree import ITSELF
 from llp_spark.taxonomy.weights import Weights
 
@@ -34,15 +34,15 @@ class TaxonomyModel(ScoringModel):
     """
 
     kind = "taxonomy"
-    fitted: Fitted
+    fitted: FittedTaxonomy
 
-    def __init__(self, fitted: Fitted, separator: str) -> None:
+    def __init__(self, fitted: FittedTaxonomy, separator: str) -> None:
         super().__init__()
         self._setDefault(threshold=0.5)
         self.fitted, self.separator = fitted, separator
 
     @property
-    def summary(self) -> Summary:
+    def summary(self) -> TaxonomySummary:
         return self.fitted.summary
 
     @property

@@ -27,8 +27,8 @@ from llp_spark.proportions.likelihood.prior import Prior
 from llp_spark.proportions.likelihood.wrong_totals import Screen
 from llp_spark.proportions.mean_map.loss import MeanMap
 from llp_spark.proportions.mean_map.mixing import Mixing
-from llp_spark.proportions.problem import Features, Problem
-from llp_spark.proportions.summary import Summary
+from llp_spark.proportions.problem import MappedSample, Problem
+from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.solver.few_pass import refine
 from llp_spark.solver.fit_loss import TOLERANCE, mean_objective, sample_damping
 from llp_spark.solver.objective import Evaluation, Solution
@@ -51,7 +51,7 @@ class AllBags:
     set_aside: float = 0.0
     _fingerprint: Fingerprint | None = None
 
-    def refine_mean_map(self, problem: Problem, features: Features, penalty: float, near: Solution) -> Solution:
+    def refine_mean_map(self, problem: Problem, features: MappedSample, penalty: float, near: Solution) -> Solution:
         sample, start = features.sample, near.parameters
         loss = replace(problem.mean_map, target_shares=self.shares)
         bare = replace(loss, mixing=replace(loss.mixing, shares=np.zeros(0)), in_target=np.zeros(0))
@@ -69,7 +69,7 @@ class AllBags:
     def refine_likelihood(
         self,
         problem: Problem,
-        features: Features,
+        features: MappedSample,
         local: Likelihood,
         prior: Prior,
         near: Solution,
@@ -111,7 +111,7 @@ class AllBags:
             partial(match, shares=self.shares, near=nearest, at_near=mean, measure=measure_mean),
         )
 
-    def describe(self, of_part: Summary) -> Summary:
+    def describe(self, of_part: ProportionsSummary) -> ProportionsSummary:
         note = (
             f"The totals were joined on the cluster. The settings, the checks and any other note rest on "
             f"{of_part.bags:,} of the bags, and the parameters on all."
@@ -126,7 +126,7 @@ class AllBags:
             notes=(note, *of_part.notes),
         )
 
-    def _run(self, problem: Problem, features: Features, step: Callable[[Block, Totals], Any]) -> Any:
+    def _run(self, problem: Problem, features: MappedSample, step: Callable[[Block, Totals], Any]) -> Any:
         problem.data.announce("refining the fit on all bags")
         form = problem.totals.unpacked(problem.totals.packed()[:0])
         reader = Recut(partial(_read_pieces, features.map, form, step), partial(_cut, len(features.map.basis.matrix)))

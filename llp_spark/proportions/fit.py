@@ -13,12 +13,12 @@ from llp_spark.proportions.likelihood.trial import LikelihoodTrial
 from llp_spark.proportions.likelihood.wrong_totals import wrong_in_sample
 from llp_spark.proportions.mean_map.trial import MeanMapTrial
 from llp_spark.proportions.memory import check_memory
-from llp_spark.proportions.model import Fitted
+from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence.reference import build_reference
 from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Problem
-from llp_spark.proportions.result import Learned
+from llp_spark.proportions.result import MethodResult
 from llp_spark.proportions.selection import better_mean_map, select
-from llp_spark.proportions.summary import Summary
+from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.proportions.trust.assumption import AssumptionTest, check_assumption
 from llp_spark.proportions.trust.importance import feature_importance
 from llp_spark.proportions.trust.judge import judge
@@ -36,7 +36,7 @@ class _Choice:
     test: AssumptionTest
 
 
-def fit_proportions(problem: Problem, all_bags: AllBags | None = None) -> Fitted:
+def fit_proportions(problem: Problem, all_bags: AllBags | None = None) -> FittedProportions:
     """Choose a method on the sample, fit it to all rows, calibrate it, and judge the result.
 
     all_bags: where the bags are too many for the driver, `problem` holds some of them, and this reaches the rest.
@@ -50,10 +50,12 @@ def fit_proportions(problem: Problem, all_bags: AllBags | None = None) -> Fitted
     summary = _summary(learned, choice)
     summary = summary if all_bags is None else all_bags.describe(summary)
     reference = build_reference(learned.problem, learned, choice.test)
-    return Fitted(learned.features.map, learned.parameters, problem.label_basis, summary, reference=reference)
+    return FittedProportions(
+        learned.features.map, learned.parameters, problem.label_basis, summary, reference=reference
+    )
 
 
-def _finish(choice: _Choice, all_bags: AllBags | None) -> tuple[Learned, _Choice]:
+def _finish(choice: _Choice, all_bags: AllBags | None) -> tuple[MethodResult, _Choice]:
     trial = choice.trial
     learned = trial.finish(all_bags)
     if isinstance(trial, MeanMapTrial):
@@ -69,7 +71,7 @@ def _finish(choice: _Choice, all_bags: AllBags | None) -> tuple[Learned, _Choice
     return learned, choice
 
 
-def _summary(learned: Learned, choice: _Choice) -> Summary:
+def _summary(learned: MethodResult, choice: _Choice) -> ProportionsSummary:
     problem, by_mean_map = learned.problem, isinstance(choice.trial, MeanMapTrial)
     data, totals = problem.data, problem.totals
     notes = [*totals.notes, *learned.notes]
@@ -79,7 +81,7 @@ def _summary(learned: Learned, choice: _Choice) -> Summary:
         )
     if absent := [name for name, present in zip(totals.classes, problem.present, strict=True) if not present]:
         notes.append(f"No bag with rows holds any of {quote_some(absent)}, so no row is predicted to.")
-    return Summary(
+    return ProportionsSummary(
         classes=totals.classes,
         target_shares=tuple(problem.target_shares.tolist()),
         rows=data.survey.fingerprint.rows,

@@ -10,7 +10,7 @@ from llp_spark.features.feature_map import FeatureMap, Scorer
 from llp_spark.features.hashing import mix
 from llp_spark.proportions.bags.shifts import adjusted
 from llp_spark.proportions.mean_map.loss import class_scores
-from llp_spark.proportions.summary import Summary
+from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.solver.objective import softmax
 from llp_spark.taxonomy.tree import Tree
 
@@ -129,13 +129,13 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedProportions:
     """parameters: features × outputs. label_basis: classes × outputs. class_nodes: each class's place in `tree`."""
 
     feature_map: FeatureMap
     parameters: np.ndarray
     label_basis: np.ndarray
-    summary: Summary
+    summary: ProportionsSummary
     tree: Tree | None = None
     class_nodes: np.ndarray | None = None
     reference: Reference | None = None
@@ -143,7 +143,7 @@ class Fitted:
     def predictor(self, shift: Callable[[pa.RecordBatch], np.ndarray] | None = None) -> Predictor:
         return Predictor(self.feature_map.scorer(self.parameters), self.label_basis, shift)
 
-    def for_whole_bags(self) -> "Fitted | None":
+    def for_whole_bags(self) -> "FittedProportions | None":
         """The model whose subgroups may be whole bags. None unless the fit's bags had effects of their own."""
         if self.reference is None or (whole := self.reference.whole_bags) is None:
             return None

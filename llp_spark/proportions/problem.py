@@ -27,13 +27,13 @@ _RELATION_WEIGHT = 1e-4  # small, so that relations settle only what the bags le
 
 
 @dataclass(frozen=True)
-class Settings(FitSettings):
+class ProportionsSettings(FitSettings):
     method: str = AUTO
     kernel: str = ADDITIVE
 
 
 @dataclass(frozen=True)
-class Features:
+class MappedSample:
     """A feature map, and the sample seen through it. `bandwidth` is None if the kernel has none."""
 
     map: FeatureMap
@@ -50,7 +50,7 @@ class Problem:
 
     data: Dataset
     totals: Totals
-    settings: Settings = Settings()
+    settings: ProportionsSettings = ProportionsSettings()
     target: np.ndarray | None = None
     teaching: np.ndarray | None = None
     related: Related | None = None
@@ -179,7 +179,7 @@ class Problem:
     def has_bandwidth(self) -> bool:
         return self.settings.kernel != "linear" and self.encoder.dense_width > 0
 
-    def features(self, bandwidth: float) -> Features:
+    def features(self, bandwidth: float) -> MappedSample:
         data, settings = self.data, self.settings
         feature_map = fit_feature_map(
             self.encoder,
@@ -191,7 +191,7 @@ class Problem:
             data.seed,
             self._relevance,
         )
-        return Features(feature_map, data.sample(feature_map), bandwidth if self.has_bandwidth else None)
+        return MappedSample(feature_map, data.sample(feature_map), bandwidth if self.has_bandwidth else None)
 
     def _relevance(self, splines: Splines, root: np.ndarray) -> np.ndarray | None:
         dense, _ = self.encoder.encode(self.data.piece.rows.columns)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from llp_spark.proportions.bags.held_out import HeldOut, HeldOutBags
+from llp_spark.proportions.bags.held_out import HeldOutBags, HeldOutRows
 from llp_spark.proportions.likelihood.belief import Belief
-from llp_spark.proportions.problem import Features, Problem
+from llp_spark.proportions.problem import MappedSample, Problem
 
 Level = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Learned:
+class MethodResult:
     """problem: as it was solved, with any bags set aside. objective: the method's value, per row.
 
     level: moves any parameters' intercept until their mean over the target is right.
@@ -22,12 +22,12 @@ class Learned:
     """
 
     problem: Problem
-    features: Features
+    features: MappedSample
     parameters: np.ndarray
     penalty: float
     objective: float
     converged: bool
-    held_out: HeldOut
+    held_out: HeldOutRows
     held_out_bags: HeldOutBags | None
     notes: tuple[str, ...] = ()
     level: Level = np.asarray

@@ -6,8 +6,8 @@ from typing import TypeVar
 from llp_spark.proportions.likelihood.trial import LikelihoodTrial
 from llp_spark.proportions.mean_map.estimates import lead_in_log_loss
 from llp_spark.proportions.mean_map.trial import MeanMapTrial
-from llp_spark.proportions.problem import AUTO, LIKELIHOOD, MEAN_MAP, Features, Problem
-from llp_spark.proportions.result import Learned
+from llp_spark.proportions.problem import AUTO, LIKELIHOOD, MEAN_MAP, MappedSample, Problem
+from llp_spark.proportions.result import MethodResult
 
 Trial = TypeVar("Trial", MeanMapTrial, LikelihoodTrial)
 
@@ -19,7 +19,7 @@ _NARROWER, _WIDER = (0.5, 0.25, 0.125), (2.0,)
 log = logging.getLogger("llp_spark")
 
 
-def select(problem: Problem, features: Features, holds: bool | None) -> tuple[MeanMapTrial | LikelihoodTrial, str]:
+def select(problem: Problem, features: MappedSample, holds: bool | None) -> tuple[MeanMapTrial | LikelihoodTrial, str]:
     """The trial to finish on all rows, and why it was chosen. `holds`: whether a class looks the same in every bag."""
     log.info("Choosing the settings on held-out data")
     if problem.settings.method == MEAN_MAP:
@@ -35,7 +35,7 @@ def select(problem: Problem, features: Features, holds: bool | None) -> tuple[Me
     return _best_bandwidth(LikelihoodTrial.of(problem, features).tuned(by_label)), reason
 
 
-def better_mean_map(learned: Learned) -> MeanMapTrial | None:
+def better_mean_map(learned: MethodResult) -> MeanMapTrial | None:
     """The mean map, if held-out rows clearly prefer it to a finished likelihood.
 
     With hardly a bag to hold out, the likelihood's prior is a mere guess, where the mean map chooses its own λ.
@@ -48,7 +48,7 @@ def better_mean_map(learned: Learned) -> MeanMapTrial | None:
     return mean_map if lead > _CLEAR_LEAD and not mean_map.choice.impossible else None
 
 
-def _method(problem: Problem, features: Features, holds: bool | None) -> tuple[str, str]:
+def _method(problem: Problem, features: MappedSample, holds: bool | None) -> tuple[str, str]:
     if problem.suppressed:
         return LIKELIHOOD, "Only it can use counts that are suppressed."
     if problem.labelled:

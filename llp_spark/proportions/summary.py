@@ -74,7 +74,7 @@ class Trust:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ProportionsSummary:
     """target_shares: in the order of `classes`. unused_bags: those with proportions but no rows.
 
     reason: why `method` was used. penalty: λ. objective: the value that the fit minimised, per row.

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,8 @@ import pyarrow as pa
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.readers.cells import PART_JOINER, as_text, column_of, fold, is_empty, text_of, tidy
-from llp_spark.readers.files import SeveralFilesError, is_local_file, read_bytes, read_text
+from llp_spark.readers.cluster import Cluster
+from llp_spark.readers.files import SeveralFilesError, is_local_file, not_found, read_bytes, read_text
 from llp_spark.readers.grids import Grid, parse_delimited, parse_records, parse_workbook
 from llp_spark.readers.headers import Wanted
 
@@ -20,8 +20,6 @@ MAX_ROWS = 20_000_000
 _WORKBOOK = re.compile(r"(.*\.(?:xlsx|xlsm|xlsb|xls|ods))(?:#(.+))?", re.IGNORECASE)
 _TEXT_FILE = re.compile(r"(?=.*/).*\.(csv|tsv|tab|psv|txt|dat)(\.gz)?|.*\.(csv|tsv|txt|gz|jsonl?)", re.IGNORECASE)
 _JSON_FILE = re.compile(r".*\.(jsonl?|ndjson)(\.gz)?", re.IGNORECASE)
-
-Session = Any  # a SparkSession, or None
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class Sheet:
 
 
 def read_sheet(
-    spark: Session,
+    cluster: Cluster | None,
     source: Any,
     expected: Sequence[str] = (),
     *,
@@ -122,17 +120,18 @@ def read_sheet(
     """Read a path, a table name, a Spark or pandas DataFrame, or an Arrow table.
 
     In a file, the header is the line near the top that holds most of the `expected` names; they may be alternatives,
-    and none has to be there. `where` is SQL. Without it, local files and pandas frames need no `spark`.
+    and none has to be there. `where` is SQL. Without it, local files and pandas frames need no `cluster`.
 
     keys: the columns by which the caller will pick some rows. It must then `check` those itself.
     """
     name, sheet = "the DataFrame", None
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        sheet = _read_file(spark, name, Wanted(keys, expected), encoding)
+        sheet = _read_file(cluster, name, Wanted(keys, expected), encoding)
         if sheet is None:
-            collecting = _collecting(spark, f"Cannot find the file {name}. Check the path.")
-            source = collecting.open_table(spark, name, encoding, [*keys, *expected])
+            if cluster is None:
+                raise not_found(name)
+            source = cluster.open_table(name, encoding, [*keys, *expected])
     elif isinstance(source, Sheet | pa.Table):
         sheet = source if isinstance(source, Sheet) else sheet_of_arrow(source, "the table")
     elif hasattr(type(source), "iloc"):
@@ -141,10 +140,13 @@ def read_sheet(
         raise InputError(f"Cannot read a table from a {type(source).__name__}. Give a path, a table or a DataFrame.")
 
     if sheet is None:
-        sheet = _collecting(source.sparkSession).collect_sheet(source, name, where, most_collected)
+        if cluster is None:
+            raise InputError("A Spark DataFrame cannot be read without Spark. Convert it with toPandas().")
+        sheet = cluster.collect(source, name, where, most_collected)
     elif where and len(sheet):
-        collecting = _collecting(spark, f'The filter "{where}" on {sheet.source} needs a Spark session.')
-        sheet = collecting.filter_sheet(spark, sheet, where)
+        if cluster is None:
+            raise InputError(f'The filter "{where}" on {sheet.source} needs a Spark session.')
+        sheet = cluster.filter(sheet, where)
     if len(sheet):
         return sheet if keys else sheet.check()
     if where:
@@ -169,26 +171,17 @@ def _sheet_of_grid(source: str, grid: Grid) -> Sheet:
     return Sheet(source, names, columns, lines, grid.separator, grid.has_parts, grid.faults).filter(filled)
 
 
-def _collecting(spark: Session, without_spark: str = "") -> ModuleType:
-    """The one way from here to pyspark, which is taken only with a session in hand."""
-    if spark is None:
-        raise InputError(without_spark)
-    from llp_spark.tables import collecting
-
-    return collecting
-
-
-def _read_file(spark: Session, location: str, wanted: Wanted, encoding: str) -> Sheet | None:
+def _read_file(cluster: Cluster | None, location: str, wanted: Wanted, encoding: str) -> Sheet | None:
     """The sheet in a single file; None for what only Spark reads, such as a folder or a catalog table."""
     if workbook := _WORKBOOK.fullmatch(location):
         path, tab = workbook.groups()
-        return _sheet_of_grid(location, parse_workbook(read_bytes(spark, path), path, wanted, tab))
+        return _sheet_of_grid(location, parse_workbook(read_bytes(cluster, path), path, wanted, tab))
     if location.lower().endswith(".parquet"):
         return _read_parquet(location) if is_local_file(location) else None
     if not is_local_file(location) and (os.path.isdir(location) or not _TEXT_FILE.fullmatch(location)):
         return None
     try:
-        text = read_text(spark, location, encoding)
+        text = read_text(cluster, location, encoding)
     except SeveralFilesError:
         return None
     if _JSON_FILE.fullmatch(location):

@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from llp_spark.errors import InputError
-from llp_spark.proportions.summary import Summary
+from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.report.shares import shares_view
 from llp_spark.report.tree import tree_view
 from llp_spark.saving.staging import write_text
@@ -25,7 +25,7 @@ class Report:
 
     def __init__(self, subject: Any) -> None:
         summary = getattr(subject, "summary", subject)
-        if isinstance(summary, Summary):
+        if isinstance(summary, ProportionsSummary):
             self._template, self._values = "proportions.html", {"summary": summary, "view": shares_view(summary)}
             return
         self._template, self._values = "taxonomy.html", {"summary": None, "risks": None}

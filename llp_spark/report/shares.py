@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llp_spark.proportions.summary import BagFit, Summary
+from llp_spark.proportions.summary import BagFit, ProportionsSummary
 
 _PANELS = 6
 _RANKED = 12
@@ -52,7 +52,7 @@ class SharesView:
     misses: list[Miss]
 
 
-def shares_view(summary: Summary) -> SharesView:
+def shares_view(summary: ProportionsSummary) -> SharesView:
     classes, trust = summary.classes, summary.trust
     largest = np.argsort(-np.array(summary.target_shares), kind="stable")
     plotted = [1] if len(classes) == 2 else largest[:_PANELS]  # the first of two classes mirrors the second

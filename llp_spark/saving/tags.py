@@ -18,17 +18,13 @@ from llp_spark.features.numerals import DateForm, NumberForm
 from llp_spark.features.scaling import Scaler
 from llp_spark.features.splines import Splines
 from llp_spark.proportions.increments.setup import KeyColumn, StatisticsSetup
-from llp_spark.proportions.model import Fitted as FittedProportions
-from llp_spark.proportions.model import Probes, Reference, Sharpening, Unmixing, WholeBags
-from llp_spark.proportions.summary import BagFit, Importance, Interval, Trust
-from llp_spark.proportions.summary import Summary as ProportionsSummary
+from llp_spark.proportions.model import FittedProportions, Probes, Reference, Sharpening, Unmixing, WholeBags
+from llp_spark.proportions.summary import BagFit, Importance, Interval, ProportionsSummary, Trust
 from llp_spark.proportions.trust.assumption import AssumptionTest
 from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.learner.classifier import Classifier
 from llp_spark.taxonomy.learner.forks import Fork, Layout
-from llp_spark.taxonomy.learner.summary import Fitted as FittedTaxonomy
-from llp_spark.taxonomy.learner.summary import Grades
-from llp_spark.taxonomy.learner.summary import Summary as TaxonomySummary
+from llp_spark.taxonomy.learner.summary import FittedTaxonomy, Grades, TaxonomySummary
 from llp_spark.taxonomy.tree import Tree
 
 

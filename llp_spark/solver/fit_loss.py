@@ -54,7 +54,7 @@ class Loss(ABC):
 
 
 @dataclass(frozen=True)
-class Choice:
+class PenaltyChoice:
     """fold_parameters: for each of the first folds, the solution at `penalty` without that fold's rows.
 
     impossible: the held-out value was clearly negative, which no true loss is, so the fallback λ was taken.
@@ -72,7 +72,7 @@ class Choice:
 @dataclass(frozen=True)
 class Fit:
     solution: Solution
-    choice: Choice
+    choice: PenaltyChoice
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class _Split:
     held_out: Objective
 
 
-def choose_on_sample(data: Dataset, sample: Block, loss: Loss, penalties: Sequence[float] = PENALTIES) -> Choice:
+def choose_on_sample(data: Dataset, sample: Block, loss: Loss, penalties: Sequence[float] = PENALTIES) -> PenaltyChoice:
     """The best of `penalties` (largest first) without a pass. If the sample is not all rows, a rough choice will do."""
     start = loss.start(sample.design.width)
     if data.complete:
@@ -100,7 +100,7 @@ def fit_loss(
     sample: Block,
     loss: Loss,
     penalties: Sequence[float] = PENALTIES,
-    on_sample: Choice | None = None,
+    on_sample: PenaltyChoice | None = None,
 ) -> Fit:
     """Minimise `loss` over all rows, at the best of `penalties`. `sample` is `data.sample(...)`.
 
@@ -158,7 +158,7 @@ def _choose_penalty(
     held_out_rows: float,
     may_fall_back: bool,
     patience: int = 2,
-) -> Choice:
+) -> PenaltyChoice:
     """Walk down the penalties, each solve starting from the last, until the held-out value stops improving."""
     penalised, accuracy = loss.penalised(len(start)), 3 * TOLERANCE * loss.scale
 
@@ -175,7 +175,7 @@ def _choose_penalty(
         value = float(np.mean([split.held_out(point).value for split, point in zip(splits, points, strict=True)]))
         error = loss.deviation(sample, points[0]) / np.sqrt(max(held_out_rows, 1))
         if may_fall_back and value + 2 * error < 0:
-            return Choice(SAFE_PENALTY, solve(SAFE_PENALTY, [start] * len(splits)), True)
+            return PenaltyChoice(SAFE_PENALTY, solve(SAFE_PENALTY, [start] * len(splits)), True)
         # A noisy value must be clearly lower to win, and no true loss gains from going below zero.
         cautious = max(value, 0) + error / 2
         misses = 0 if cautious < best_value - 2 * accuracy else misses + 1
@@ -183,7 +183,7 @@ def _choose_penalty(
             best, best_value = (penalty, points), cautious
         if misses >= patience or cautious > best_value + 0.02 * loss.scale:
             break
-    return Choice(*best, False)
+    return PenaltyChoice(*best, False)
 
 
 def _split(loss: Loss, sample: Block, fold: int) -> _Split:

@@ -1,7 +1,8 @@
 """Small tables that only Spark can reach or filter, brought to the driver as sheets."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,9 @@ from llp_spark.errors import InputError
 from llp_spark.grammar.numbers import DECIMAL, LONG_WHOLE, WHOLE
 from llp_spark.grammar.patterns import matches
 from llp_spark.readers.cells import first_rows, group_codes, is_empty
-from llp_spark.readers.files import spark_errors
+from llp_spark.readers.files import MAX_BYTES, SeveralFilesError, too_large
 from llp_spark.readers.sheet import MAX_ROWS, Sheet, sheet_of_arrow, too_high
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.sources import read_source
 
 _TOP_ROWS = 100_000
@@ -28,8 +30,38 @@ class LargeTableError(InputError):
         self.frame, self.top = frame, top
 
 
-def open_table(spark: SparkSession, location: str, encoding: str, text_cols: Sequence[str]) -> DataFrame:
-    return read_source(spark, location, encoding=encoding, text_cols=text_cols, number_cols=()).frame
+@dataclass(frozen=True)
+class SparkCluster:
+    """The readers' `Cluster`."""
+
+    spark: SparkSession
+
+    def fetch(self, location: str) -> bytes:
+        with spark_errors(f"Cannot read {location}"):
+            files = self.spark.read.format("binaryFile").load(location)
+            lengths = [row.length for row in files.select("length").limit(2).collect()]
+            if len(lengths) > 1:
+                raise SeveralFilesError(f"{location} holds several files. Name the one to read.")
+            if sum(lengths) > MAX_BYTES:
+                raise too_large(location)
+            return b"".join(row.content for row in files.select("content").collect())
+
+    def open_table(self, location: str, encoding: str, text_cols: Sequence[str]) -> DataFrame:
+        return read_source(self.spark, location, encoding=encoding, text_cols=text_cols, number_cols=()).frame
+
+    def collect(self, frame: DataFrame, source: str, where: str | None, most_rows: int) -> Sheet:
+        return collect_sheet(frame, source, where, most_rows)
+
+    def filter(self, sheet: Sheet, where: str) -> Sheet:
+        return filter_sheet(self.spark, sheet, where)
+
+
+def cluster_for(source: Any, spark: SparkSession | None = None) -> SparkCluster | None:
+    """That of `spark`, or else of a DataFrame's own session, or of the active one. None if there is no session."""
+    if spark is None and hasattr(type(source), "sparkSession"):
+        spark = source.sparkSession
+    spark = spark or SparkSession.getActiveSession()
+    return None if spark is None else SparkCluster(spark)
 
 
 def collect_sheet(frame: DataFrame, source: str, where: str | None = None, most: int = MAX_ROWS) -> Sheet:

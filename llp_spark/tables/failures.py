@@ -1,6 +1,8 @@
 """What Spark raises, as one line that a person can act on."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from llp_spark.errors import InputError, LlpSparkError, MachineError
 
@@ -33,6 +35,18 @@ _MACHINE_FAULTS = {
         "executors do not share the driver's disk. Read the current version, from storage that they all reach."
     ),
 }
+
+
+@contextmanager
+def spark_errors(problem: str) -> Iterator[None]:
+    """Turn what Spark or the machine raises into one of our errors, which starts with `problem`. Also a decorator."""
+    from py4j.protocol import Py4JJavaError
+    from pyspark.errors import PySparkException
+
+    try:
+        yield
+    except (PySparkException, Py4JJavaError, OSError, MemoryError) as error:
+        raise failure(problem, error) from None
 
 
 def failure(problem: str, error: BaseException) -> LlpSparkError:

@@ -8,7 +8,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from llp_spark.readers.files import spark_errors
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.names import column
 
 SQL_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

@@ -17,9 +17,8 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from llp_spark.errors import InputError, LlpSparkError, MachineError, quote_some
-from llp_spark.readers.files import spark_errors
 from llp_spark.saving.document import damaged, decode, encode
-from llp_spark.tables.failures import UNSHARED_DISK
+from llp_spark.tables.failures import UNSHARED_DISK, spark_errors
 from llp_spark.tables.locations import Location, check_outside_delta, full_path, is_delta, list_files, literal
 from llp_spark.tables.output.overlap import check_is_no_input
 

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature
-from llp_spark.readers.files import spark_errors
 from llp_spark.tables.csv.source import ReadDates, read_csv
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.filters import filtered
 from llp_spark.tables.locations import (
     Location,

@@ -3,13 +3,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from benchmarks import local_fit
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature, read_columns
-from llp_spark.features.descriptions import readings
+from llp_spark.features.descriptions import describe_columns
 from llp_spark.features.drift import find_drift
+from tests import problems
 
 WORDS = np.array([f"{first}{second}ly" for first in "abcdefg" for second in "hijkl"])
 
@@ -44,7 +44,7 @@ def encoder_of(data):
 
 @pytest.fixture(scope="module")
 def encoder():
-    return encoder_of(local_fit.dataset(people(3000, 0), np.arange(3000) % 10))
+    return encoder_of(problems.dataset(people(3000, 0), np.arange(3000) % 10))
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def batch():
 
 
 def read(encoder, frame):
-    return read_columns(local_fit.as_arrow(frame)[1].to_batches()[0], encoder.features)
+    return read_columns(problems.as_arrow(frame)[1].to_batches()[0], encoder.features)
 
 
 def spelt(form):
@@ -61,7 +61,7 @@ def spelt(form):
 
 
 def test_each_column_is_named_with_its_reading(encoder):
-    assert dict(readings(encoder)) == {
+    assert dict(describe_columns(encoder)) == {
         **dict.fromkeys(["age", "spend", "rating", "paid", "week", "seconds"], "numbers"),
         "share": "numbers in %",
         "joined": "dates or times",
@@ -139,7 +139,7 @@ def test_honest_subgroups_and_later_rows_pass(encoder):
 
 def test_a_heavy_tail_in_another_unit_is_told_from_its_top_and_from_outliers():
     spend = pd.DataFrame({"spend": np.random.default_rng(0).lognormal(size=60_000)})
-    encoder, fresh = encoder_of(local_fit.dataset(spend[:10_000], ["a"] * 10_000)), spend[10_000:]
+    encoder, fresh = encoder_of(problems.dataset(spend[:10_000], ["a"] * 10_000)), spend[10_000:]
     assert (12 * fresh.spend > spend.spend[:10_000].max()).mean() < 0.2
     assert len(find_drift(encoder, *read(encoder, 12 * fresh[:500]))) == 1
     for rows in (fresh.nlargest(500, "spend"), pd.concat([fresh[:400], 1000 * fresh[:100]])):
@@ -173,7 +173,7 @@ def test_a_range_is_reached_by_five_rows_and_gives_away_none():
     frame = pd.DataFrame({"spread": rng.lognormal(size=300), "rare": 0.0, "few": np.nan})
     frame.loc[:3, ["rare", "few"]] = 7312.0
     copies = pd.concat([frame, *[frame[:1]] * 20])
-    spread, rare, few = (each.profile for each in encoder_of(local_fit.dataset(copies, ["a"] * 320)).features)
+    spread, rare, few = (each.profile for each in encoder_of(problems.dataset(copies, ["a"] * 320)).features)
     assert 5 <= (frame.spread <= spread.low[0]).sum() < 15
     assert 5 <= (frame.spread >= spread.high[0]).sum() < 15
     assert not np.isclose(frame.spread.to_numpy()[:, None], [spread.low[0], spread.high[0]]).any()

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from benchmarks import local_fit
 from llp_spark.features.kernels import KERNELS
+from tests import problems
 from tests.simulate import drawn_by_label
 
 
@@ -19,7 +19,7 @@ def test_features_reproduce_the_gaussian_kernel(name, error):
 
 def test_the_sample_is_bounded_and_misses_no_small_bag():
     frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=50_000)})
-    data = local_fit.dataset(frame, np.where(frame.index < 12, "trap", "inbox"), sample_rows=1000)
+    data = problems.dataset(frame, np.where(frame.index < 12, "trap", "inbox"), sample_rows=1000)
     trap = data.bags.keys.to_pylist().index("trap")
     assert len(data.sample_bags) <= 1500
     assert np.count_nonzero(data.sample_bags == trap) == 12
@@ -28,7 +28,7 @@ def test_the_sample_is_bounded_and_misses_no_small_bag():
 
 def test_a_table_of_duplicates_is_held_whole_as_counts():
     frame = pd.DataFrame({"age": np.arange(60_000) % 50 * 1.0})
-    data = local_fit.dataset(frame, np.arange(60_000) % 3, sample_rows=1000)
+    data = problems.dataset(frame, np.arange(60_000) % 3, sample_rows=1000)
     assert data.complete
     assert data.sample_weights.tolist() == [400] * 150
 
@@ -36,7 +36,7 @@ def test_a_table_of_duplicates_is_held_whole_as_counts():
 def test_a_column_with_a_million_values_does_no_harm():
     frame, bags = drawn_by_label([(0.9, 0.1), (0.3, 0.7)], 500_000, columns=2)
     frame["id"] = frame.index.astype(str).astype(object) + "x"
-    fitted = local_fit.fit(frame, bags, kernel="linear", sample_rows=5000)
+    fitted = problems.fit(frame, bags, kernel="linear", sample_rows=5000)
     rows = frame[::20]
     best = np.mean((rows["f1"] > rows["f0"] + 0.2) == rows["label"])
-    assert np.mean(local_fit.probabilities(fitted, rows).argmax(axis=1) == rows["label"]) > best - 0.005
+    assert np.mean(problems.probabilities(fitted, rows).argmax(axis=1) == rows["label"]) > best - 0.005

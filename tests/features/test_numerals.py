@@ -3,13 +3,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from benchmarks import local_fit
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Strings
 from llp_spark.features.numerals import NumberForm, find_form
 from llp_spark.features.scaling import Scaler
 from llp_spark.saving import tags
 from llp_spark.saving.state import from_state, to_state
+from tests import problems
 from tests.simulate import precincts
 
 DAYS = pd.date_range("1969-12-01", periods=90)
@@ -78,9 +78,9 @@ def test_bounds_and_words_among_numbers_are_told_apart():
     cells[:400], level[:200], level[200:400] = ["refused"] * 200 + ["not asked"] * 200, 9, 1
     assert read([*map(str, AMOUNTS), ">10", "<0.5"])[-2:].tolist() == [10, 0.5]
     frame = pd.DataFrame({"level": cells.astype(object), "label": 1 * (level > 5)})
-    fitted = local_fit.fit(frame, frame["label"], kernel="linear")
+    fitted = problems.fit(frame, frame["label"], kernel="linear")
     asked = pd.DataFrame({"level": [">10", "<0.5", "refused", "not asked"]})
-    assert local_fit.probabilities(fitted, asked).argmax(axis=1).tolist() == [1, 0, 1, 0]
+    assert problems.probabilities(fitted, asked).argmax(axis=1).tolist() == [1, 0, 1, 0]
 
 
 def test_a_model_of_format_2_reads_its_strings_as_it_did():
@@ -99,8 +99,8 @@ def test_numbers_that_were_read_as_strings_give_the_same_model():
     frame, bags, _ = precincts(40, 50)
     frame = frame.round(4).mask(np.outer(np.arange(2000) % 50 == 0, [1, 0, 0, 0, 0]) > 0)
     text = frame.assign(**{name: frame[name].astype(str) for name in ("f0", "f1", "f2", "f3")})
-    typed, spelt = (local_fit.fit(rows, bags, kernel="linear", penalty=1e-3) for rows in (frame, text))
-    np.testing.assert_allclose(local_fit.probabilities(spelt, text), local_fit.probabilities(typed, frame), atol=2e-3)
+    typed, spelt = (problems.fit(rows, bags, kernel="linear", penalty=1e-3) for rows in (frame, text))
+    np.testing.assert_allclose(problems.probabilities(spelt, text), problems.probabilities(typed, frame), atol=2e-3)
     assert from_state(to_state(spelt.feature_map), tags.FEATURE_MAP).encoder.strings[0].form == NumberForm()
 
 
@@ -108,5 +108,5 @@ def test_whole_numbers_may_still_be_codes():
     rng = np.random.default_rng(0)
     codes, is_good = rng.integers(60, size=6000), rng.random(60) < 0.5
     frame = pd.DataFrame({"shop": codes.astype(str).astype(object), "label": 1 * is_good[codes]})
-    fitted = local_fit.fit(frame, frame["label"], kernel_features=32)
-    assert (local_fit.probabilities(fitted, frame).argmax(axis=1) == frame["label"]).all()
+    fitted = problems.fit(frame, frame["label"], kernel_features=32)
+    assert (problems.probabilities(fitted, frame).argmax(axis=1) == frame["label"]).all()

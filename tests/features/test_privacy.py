@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from benchmarks import local_fit, taxonomy_local
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.data.reducing import in_memory
@@ -19,7 +18,9 @@ from llp_spark.features.feature_map import fit_feature_map
 from llp_spark.features.privacy import Holders, lone_values
 from llp_spark.features.text import find_terms
 from llp_spark.saving.state import to_state
+from tests import problems
 from tests.simulate import drawn_by_label
+from tests.taxonomy import learning
 
 SALARY = 98_765.43
 ADDRESS = "ada.lovelace@example.org"
@@ -75,7 +76,7 @@ def check(state, feature_map):
 
 @pytest.mark.parametrize(("copies", "sample_rows"), [(2, 40_000), (10, 40_000), (500, 290)])
 def test_a_proportions_model_holds_no_planted_value(copies, sample_rows):
-    fitted = local_fit.fit(*with_secrets(copies), sample_rows=sample_rows, kernel_features=32)
+    fitted = problems.fit(*with_secrets(copies), sample_rows=sample_rows, kernel_features=32)
     check(to_state(fitted), fitted.feature_map)
 
 
@@ -83,20 +84,20 @@ def test_a_taxonomy_model_holds_no_planted_value():
     frame, _ = with_secrets(10)
     frame["label"] = "Top > " + frame["label"].astype(str)
     frame["group"] = frame.index.astype(str)  # copies in different groups are still copies
-    classifier, _ = taxonomy_local.fit_in_memory(frame, kind="string", kernel_features=32)
+    classifier, _ = learning.fit_in_memory(frame, kind="string", kernel_features=32)
     check([to_state(classifier.feature_map), classifier.parameters], classifier.feature_map)
 
 
 def test_copies_with_different_weights_are_one_row():
     frame, bags = with_secrets(12)
-    feature_map = map_of(local_fit.dataset(frame, bags, weight=np.linspace(0.5, 1.5, len(frame))))
+    feature_map = map_of(problems.dataset(frame, bags, weight=np.linspace(0.5, 1.5, len(frame))))
     check(to_state(feature_map), feature_map)
 
 
 def test_what_many_different_rows_hold_is_stored():
     frame, bags = with_secrets(12)
     frame.loc[:11, "f0"] = np.linspace(-1, 1, 12)
-    feature_map = map_of(local_fit.dataset(frame, bags))
+    feature_map = map_of(problems.dataset(frame, bags))
     assert ADDRESS in feature_map.encoder.strings[0].levels
     assert holds_number(to_state(feature_map), SALARY)
     assert stored_terms(feature_map) == [1, 1]
@@ -106,7 +107,7 @@ def test_what_many_different_rows_hold_is_stored():
 def test_a_feature_map_is_the_same_whatever_the_lone_value(kernel):
     states = []
     for secret in (SALARY, 12.5):
-        data = local_fit.dataset(*with_secrets(3, secret))
+        data = problems.dataset(*with_secrets(3, secret))
         order = np.argsort(data.piece.rows.columns.numbers[:, 0])  # the sample's own order depends on every value
         data.survey.sample.pieces = [data.piece.take(order)]
         data.piece, data.sample_weights = data.survey.sample.pieces[0], data.sample_weights[order]
@@ -136,7 +137,7 @@ def test_a_basket_keeps_its_amounts_to_itself(length):
 @pytest.mark.parametrize("kernel", ["additive", "rbf"])
 def test_landmarks_lie_on_no_repeated_row(kernel):
     people = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 6))).add_prefix("f")
-    data = local_fit.dataset(pd.concat([people] * 40, ignore_index=True), np.repeat(np.arange(40), 20))
+    data = problems.dataset(pd.concat([people] * 40, ignore_index=True), np.repeat(np.arange(40), 20))
     feature_map = map_of(data, kernel)
     exponents = getattr(feature_map.kernel, "gaussian", feature_map.kernel).exponents
     landmarks = (exponents[:-2] / (-2 * exponents[-2])).T
@@ -151,7 +152,7 @@ def test_a_table_of_four_different_rows_is_still_learned(values):
     labels = (rng.random(4000) < np.array([0.8, 0.2])[bags]) * 1
     column = pd.Series(np.array(values, object)[labels ^ (rng.random(4000) < 0.1)], dtype=object)
     frame = pd.DataFrame({"x": column if values[0] == "a" else column.astype(float), "label": labels})
-    chances = local_fit.probabilities(local_fit.fit(frame, bags), frame)[:, 1]
+    chances = problems.probabilities(problems.fit(frame, bags), frame)[:, 1]
     assert chances[column == values[1]] == pytest.approx(0.9, abs=0.04)
 
 

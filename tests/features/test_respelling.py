@@ -3,20 +3,20 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from benchmarks import local_fit
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.features.columns import Strings
 from llp_spark.features.encoder import Category
 from llp_spark.features.hashing import hash_strings
 from llp_spark.features.respelling import ValueCounts
 from llp_spark.features.text import bucket
+from tests import problems
 
 ZIPS = [f"{code:05d}" for code in range(900, 1200)]
 TOWNS = [f"Mc{first}{second}ton" for first in "ABCDEFGHIJKLMNO" for second in "abcdefghijklmnopqrst"]
 
 
 def category_of(values):
-    data = local_fit.dataset(pd.DataFrame({"value": values}), np.arange(len(values)) % 97)
+    data = problems.dataset(pd.DataFrame({"value": values}), np.arange(len(values)) % 97)
     return fit_encoder(data.features, data.survey, data.sample_weights, 1).strings[0]
 
 

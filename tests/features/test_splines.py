@@ -1,8 +1,8 @@
 import numpy as np
 from scipy.special import expit, xlogy
 
-from benchmarks import local_fit
 from llp_spark.features.splines import fit_splines
+from tests import problems
 from tests.simulate import precincts
 
 
@@ -24,7 +24,7 @@ def test_the_default_learns_a_curve_among_idle_columns_better_than_the_gaussian_
     rows["label"] = 1 * (rng.random(len(rows)) < chances)
     truth = np.column_stack([1 - chances, chances])
     default, gaussian = (
-        xlogy(truth, truth / local_fit.probabilities(local_fit.fit(rows, bags, **kernel), rows)).sum(axis=1).mean()
+        xlogy(truth, truth / problems.probabilities(problems.fit(rows, bags, **kernel), rows)).sum(axis=1).mean()
         for kernel in ({}, {"kernel": "rbf"})
     )
     assert default < 0.03 < gaussian

@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import local_fit
 from llp_spark import InputError, LabelProportionClassifier, LabelProportionModel
 from llp_spark.tables.names import quoted
+from tests import problems
 from tests.simulate import drawn_by_label, precincts
 
 NAMES = ["f0", "f1", "f2", "f3"]
@@ -61,8 +61,8 @@ def expected(model, frame):
 
 
 def test_spark_gives_what_the_maths_gives_alone(expected, rows):
-    alone = local_fit.fit(rows[[*NAMES, "label"]], rows["bag"], kernel_features=32)
-    np.testing.assert_allclose(expected, local_fit.probabilities(alone, rows[NAMES]), atol=1e-3)
+    alone = problems.fit(rows[[*NAMES, "label"]], rows["bag"], kernel_features=32)
+    np.testing.assert_allclose(expected, problems.probabilities(alone, rows[NAMES]), atol=1e-3)
     assert np.mean(expected.argmax(axis=1) == rows["label"]) > 0.89
 
 
@@ -72,13 +72,11 @@ def test_passes_over_lopsided_and_empty_partitions(spark, method):
     settings = {"method": method, "sampleRows": 1000, "bandwidth": 1.0}
     frame = spark.createDataFrame(rows).repartition(12, "label", F.col("bag") % 2)
     model = estimator(rows, **settings).fit(frame)
-    alone = local_fit.fit(
+    alone = problems.fit(
         rows[[*NAMES, "label"]], rows["bag"], method=method, sample_rows=1000, bandwidth=1.0, kernel_features=32
     )
     assert model.summary.passes > 1
-    np.testing.assert_allclose(
-        chances(model, frame.coalesce(2)), local_fit.probabilities(alone, rows[NAMES]), atol=1e-3
-    )
+    np.testing.assert_allclose(chances(model, frame.coalesce(2)), problems.probabilities(alone, rows[NAMES]), atol=1e-3)
 
 
 def test_a_pipeline_feeds_mllibs_evaluators_and_is_saved(frame, rows, tmp_path):

@@ -13,7 +13,6 @@ from pyspark.sql import functions as F
 
 from benchmarks.data.items import reviews
 from benchmarks.data.items import titles as made_up_titles
-from benchmarks.taxonomy_local import fit_in_memory, probabilities_of
 from llp_spark.cli.taxonomy_demo_data import catalogue
 from llp_spark.errors import InputError
 from llp_spark.ml.taxonomy import Taxonomy
@@ -21,6 +20,7 @@ from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
 from llp_spark.ml.taxonomy_model import TaxonomyModel
 from llp_spark.report.page import Report
 from llp_spark.tables.names import quoted
+from tests.taxonomy.learning import fit_in_memory, probabilities_of
 
 ROWS = catalogue(10_000, seed=0).to_pandas()
 TITLES = ["Puppy kibble", "Classic kitchen", "Large bike", "Deluxe"]

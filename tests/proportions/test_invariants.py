@@ -8,12 +8,12 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from benchmarks import local_fit
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import add_up, reduce_batches
 from llp_spark.errors import InputError
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.proportions.problem import Problem, ProportionsSettings
+from tests import problems
 from tests.simulate import drawn_by_label, precincts
 
 QUICK = settings(max_examples=3, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
@@ -41,17 +41,15 @@ def case(kind, seed, classes=2):
 @given(seed=st.integers(0, 1000), cuts=st.lists(st.integers(0, 1400), max_size=12), by_bag=st.booleans())
 def test_order_and_partitioning_change_nothing(kind, method, sample_rows, seed, cuts, by_bag):
     frame, bags = case(kind, seed)
-    expected = local_fit.probabilities(
-        local_fit.fit(frame, bags, sample_rows=sample_rows, method=method, **SMALL), frame
-    )
+    expected = problems.probabilities(problems.fit(frame, bags, sample_rows=sample_rows, method=method, **SMALL), frame)
     order = np.argsort(bags, kind="stable") if by_bag else np.random.default_rng(seed).permutation(len(bags))
-    features, table = local_fit.as_arrow(frame)
+    features, table = problems.as_arrow(frame)
     table = table.append_column("bag", pa.array(bags.astype(str))).take(order)
     data = Dataset(in_partitions(table, sorted(cuts)), features, sample_rows)
     fitted = fit_proportions(
-        Problem(data, local_fit.exact_totals(data, bags, frame["label"]), Settings(method, **SMALL))
+        Problem(data, problems.exact_totals(data, bags, frame["label"]), ProportionsSettings(method, **SMALL))
     )
-    found = local_fit.probabilities(fitted, frame)
+    found = problems.probabilities(fitted, frame)
     np.testing.assert_allclose(found, expected, atol=1e-3)
     np.testing.assert_allclose(found.sum(axis=1), 1)
 
@@ -62,7 +60,7 @@ def test_order_and_partitioning_change_nothing(kind, method, sample_rows, seed, 
 def test_renaming_classes_changes_nothing(kind, seed, classes):
     frame, bags = case(kind, seed, classes)
     renamed = frame.assign(label=classes - 1 - frame["label"])
-    first, second = (local_fit.probabilities(local_fit.fit(rows, bags, **SMALL), frame) for rows in (frame, renamed))
+    first, second = (problems.probabilities(problems.fit(rows, bags, **SMALL), frame) for rows in (frame, renamed))
     np.testing.assert_allclose(first, second[:, ::-1], atol=1e-3)
 
 
@@ -84,7 +82,7 @@ def test_renaming_classes_changes_nothing(kind, seed, classes):
 def test_awkward_columns_cost_no_accuracy(awkward, kernel):
     frame, bags = drawn_by_label([(0.9, 0.1), (0.5, 0.5), (0.2, 0.8)], 600)
     rows = awkward(frame)
-    predicted = local_fit.probabilities(local_fit.fit(rows, bags, kernel=kernel, **SMALL), rows).argmax(axis=1)
+    predicted = problems.probabilities(problems.fit(rows, bags, kernel=kernel, **SMALL), rows).argmax(axis=1)
     best = np.mean((frame["f1"] > frame["f0"]) == frame["label"])
     assert np.mean(predicted == frame["label"]) > best - 0.025
 
@@ -105,21 +103,21 @@ def test_tiny_tables_give_a_finite_model_or_a_refusal(method, rows, sample_rows,
     bags = frame.pop("bag").to_numpy()
     if frame["label"].nunique() < 2:
         return
-    data = local_fit.dataset(frame, bags, sample_rows)
-    totals = local_fit.exact_totals(data, bags, frame["label"])
+    data = problems.dataset(frame, bags, sample_rows)
+    totals = problems.exact_totals(data, bags, frame["label"])
     if blank:
         totals = replace(totals, shares=np.where(np.arange(len(totals.rows))[:, None] == 0, np.nan, totals.shares))
     try:
-        problem = Problem(data, totals, Settings(method, **SMALL))
+        problem = Problem(data, totals, ProportionsSettings(method, **SMALL))
     except InputError:
         return
     fitted = fit_proportions(problem)
     json.dumps(fitted.summary.to_dict(), allow_nan=False)
-    np.testing.assert_allclose(local_fit.probabilities(fitted, frame).sum(axis=1), 1)
+    np.testing.assert_allclose(problems.probabilities(fitted, frame).sum(axis=1), 1)
 
 
 def test_equally_common_values_of_a_category_do_not_make_the_order_matter():
     frame, bags, _ = precincts(40, 50)
     frame["shop"] = [f"shop {rank // 20}" for rank in frame["f0"].rank().astype(int) - 1]
-    forwards, backwards = (local_fit.fit(frame[::step], bags[::step], **SMALL) for step in (1, -1))
-    np.testing.assert_allclose(*(local_fit.probabilities(fitted, frame) for fitted in (forwards, backwards)), atol=1e-3)
+    forwards, backwards = (problems.fit(frame[::step], bags[::step], **SMALL) for step in (1, -1))
+    np.testing.assert_allclose(*(problems.probabilities(fitted, frame) for fitted in (forwards, backwards)), atol=1e-3)

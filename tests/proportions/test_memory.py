@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import local_fit
 from llp_spark.errors import InputError, MachineError
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.memory import check_memory
+from tests import problems
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the process's memory as Linux does")
@@ -21,7 +21,7 @@ def test_many_classes_are_refused_at_once_where_they_cannot_fit():
         pd.DataFrame({"x": rng.normal(size=5000), "label": np.arange(5000) % 1000}),
         rng.integers(1500, size=5000),
     )
-    by_either, by_mean_map = (local_fit.problem(rows, bags, method=method) for method in ("auto", "mean-map"))
+    by_either, by_mean_map = (problems.problem(rows, bags, method=method) for method in ("auto", "mean-map"))
     before = resource.getrlimit(resource.RLIMIT_AS)
     resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**29, before[1]))
     try:
@@ -35,6 +35,6 @@ def test_many_classes_are_refused_at_once_where_they_cannot_fit():
 def test_a_huge_cell_is_refused_by_name():
     texts = ["good", "bad", "x" * (2**23 + 1)]
     with pytest.raises(InputError, match='A cell of column "note" holds 8,388,609 bytes'):
-        local_fit.dataset(pd.DataFrame({"note": texts}), [0, 1, 1])
+        problems.dataset(pd.DataFrame({"note": texts}), [0, 1, 1])
     with pytest.raises(InputError, match="A cell of the bag or label column"):
-        local_fit.dataset(pd.DataFrame({"x": [0.0, 1.0, 2.0]}), texts)
+        problems.dataset(pd.DataFrame({"x": [0.0, 1.0, 2.0]}), texts)

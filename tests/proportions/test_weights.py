@@ -6,20 +6,21 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from benchmarks import local_fit, local_shares
 from benchmarks.accuracy import ecological
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.proportions.problem import Problem, ProportionsSettings
+from tests import problems
+from tests.proportions.prevalence import estimating
 from tests.simulate import drawn_by_label, precincts
 
 
 def figures(fitted, rows):
     summary = fitted.summary.to_dict()
     del summary["rows"]  # of the table
-    batch = local_shares.batch_shares(fitted, local_shares.batch_statistics(fitted, rows))
-    subgroups = local_shares.subgroup_shares(fitted, rows, rows["f0"] > 0)
+    batch = estimating.batch_shares(fitted, estimating.batch_statistics(fitted, rows))
+    subgroups = estimating.subgroup_shares(fitted, rows, rows["f0"] > 0)
     shares = [[found.proportion, found.lower, found.upper] for found in (batch, subgroups)]
-    return list(flattened([summary, local_fit.probabilities(fitted, rows), shares]))
+    return list(flattened([summary, problems.probabilities(fitted, rows), shares]))
 
 
 def flattened(value):
@@ -47,11 +48,11 @@ def test_weights_give_the_figures_of_repeated_rows(seed, classes, natural, metho
     copies = np.repeat(np.arange(len(rows)), weights)
 
     def fit(data):
-        totals = local_fit.exact_totals(data, bags[copies], rows["label"].iloc[copies])
-        return fit_proportions(Problem(data, totals, Settings(method, kernel_features=32)))
+        totals = problems.exact_totals(data, bags[copies], rows["label"].iloc[copies])
+        return fit_proportions(Problem(data, totals, ProportionsSettings(method, kernel_features=32)))
 
-    weighted = fit(local_fit.dataset(rows, bags, sample_rows, weight=1.0 * weights))
-    repeated = fit(local_fit.dataset(rows.iloc[copies], bags[copies], sample_rows))
+    weighted = fit(problems.dataset(rows, bags, sample_rows, weight=1.0 * weights))
+    repeated = fit(problems.dataset(rows.iloc[copies], bags[copies], sample_rows))
     for found, expected in zip(figures(weighted, rows), figures(repeated, rows), strict=True):
         assert found == (pytest.approx(expected, rel=0.01, abs=1e-3) if isinstance(expected, float) else expected)
 
@@ -63,13 +64,13 @@ def voters(shared_data):
 
 def fit_to_counts(voters, features):
     cells = voters.groupby(["precinct", *features], as_index=False).size()
-    data = local_fit.dataset(cells[features], cells["precinct"], weight=1.0 * cells["size"])
-    return fit_proportions(Problem(data, local_fit.exact_totals(data, voters["precinct"], voters["label"])))
+    data = problems.dataset(cells[features], cells["precinct"], weight=1.0 * cells["size"])
+    return fit_proportions(Problem(data, problems.exact_totals(data, voters["precinct"], voters["label"])))
 
 
 def test_intervals_from_counts_of_voters_cover_the_parties_of_each_race(voters):
     fitted = fit_to_counts(voters, ["race"])
-    found = local_shares.subgroup_shares(fitted, voters[["race", "label"]], voters["race"], voters["precinct"])
+    found = estimating.subgroup_shares(fitted, voters[["race", "label"]], voters["race"], voters["precinct"])
     truth = pd.crosstab(voters["race"], voters["label"], normalize="index").to_numpy()
     assert ((found.lower <= truth) & (truth <= found.upper)).all()
 

@@ -13,6 +13,7 @@ from llp_spark.errors import InputError
 from llp_spark.proportions.bags.totals import show_key
 from llp_spark.readers.keys import KeyField, join_parts, spell_keys
 from llp_spark.readers.totals.read import read_proportions
+from llp_spark.tables.collecting import SparkCluster
 from llp_spark.tables.key_columns import bag_key, key_fields
 
 TEXT, LONG, DATE = pa.string(), pa.int64(), pa.date32()
@@ -118,7 +119,9 @@ def test_spark_and_the_driver_spell_keys_alike(spark, ansi):
         )
         key = bag_key([F.col(name) for name in data.columns], [field.dataType for field in data.schema])
         keys = data.select(key).toArrow().column(0)
-        reported = read_proportions(spark, {cells[1]: 0.75, cells[0]: 0.25}, key_fields(spark, data.schema.fields))
+        reported = read_proportions(
+            SparkCluster(spark), {cells[1]: 0.75, cells[0]: 0.25}, key_fields(spark, data.schema.fields)
+        )
     finally:
         for name, value in before.items():
             spark.conf.set(name, value)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from llp_spark.errors import InputError
 from llp_spark.readers import files, sheet
 from llp_spark.readers.sheet import read_sheet
+from llp_spark.tables.collecting import SparkCluster
 
 
 def cells(table):
@@ -123,7 +124,7 @@ def test_sources_that_need_spark(spark, saved, tmp_path):
     path = saved("Title\nbag;year\n01;2016\n1;2016\n2;2020\n")
     folders = [tmp_path / name for name in ("delta", "folder.parquet", "folder.csv")]
     for source in (frame, *folders, "sheet_view", path, f"file://{path}"):
-        assert cells(read_sheet(spark, source, ["bag"], where="YEAR < 2019.5")) == expected
+        assert cells(read_sheet(SparkCluster(spark), source, ["bag"], where="YEAR < 2019.5")) == expected
 
     for source, where, message in [
         (path, "year = 1", "No row"),
@@ -132,7 +133,7 @@ def test_sources_that_need_spark(spark, saved, tmp_path):
         (f"file://{tmp_path}/absent.csv", None, "absent.csv"),
     ]:
         with pytest.raises(InputError, match=message) as refusal:
-            read_sheet(spark, source, ["bag"], where=where)
+            read_sheet(SparkCluster(spark), source, ["bag"], where=where)
         assert "\n" not in str(refusal.value)
 
 

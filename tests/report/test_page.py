@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llp_spark import InputError
-from llp_spark.proportions.summary import BagFit, Importance, Interval, Summary, Trust
+from llp_spark.proportions.summary import BagFit, Importance, Interval, ProportionsSummary, Trust
 from llp_spark.proportions.trust.assumption import AssumptionTest
 from llp_spark.report.page import Report
 from llp_spark.report.shares import round_ticks
@@ -34,7 +34,9 @@ def summary_of(bags, classes=("no", "yes"), **changes):
     trust = Trust("cautious", ("Few bags.",), AssumptionTest(False, 12.34), share_error=0.031, guess_error=0.12)
     trust = replace(trust, accuracy=Interval(0.8, 0.75, 0.85), worst_bags=tuple(bags[:10]), held_out_bags=tuple(bags))
     shares = (1 / len(classes),) * len(classes)
-    plain = Summary(tuple(classes), shares, 12345, 40, 0, "likelihood", "", "rbf", 1.0, 1e-3, 0.5, 3, True, trust)
+    plain = ProportionsSummary(
+        tuple(classes), shares, 12345, 40, 0, "likelihood", "", "rbf", 1.0, 1e-3, 0.5, 3, True, trust
+    )
     return replace(plain, **changes)
 
 

@@ -12,10 +12,10 @@ from pyspark.sql import types as T
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.proportions.increments.setup import KeyColumn, StatisticsSetup
-from llp_spark.readers.files import spark_errors
 from llp_spark.saving import tags
 from llp_spark.saving.document import decode, encode
 from llp_spark.saving.state import from_state, to_state
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.locations import Location
 from llp_spark.tables.sources import Source, read_source
 
@@ -59,7 +59,7 @@ def identity_of(setup: StatisticsSetup) -> str:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StatisticsTable:
     """One version of a table. `identity` is that of `setup` when it was stored.
 
     rows: per period, how many rows were summed. sampled: the periods that have a sample.
@@ -75,7 +75,7 @@ class Stored:
         return self.source.frame.where(F.col("kind") == kind)
 
 
-def open_statistics(spark: SparkSession, location: Location) -> Stored:
+def open_statistics(spark: SparkSession, location: Location) -> StatisticsTable:
     source = read_source(spark, location)
     frame, name = source.frame, source.location
     if not {"feature_map", "format_version"} <= {*frame.columns}:
@@ -103,7 +103,9 @@ def open_statistics(spark: SparkSession, location: Location) -> Stored:
             "of the table, or aggregate into a new one."
         ) from None
     rows = {group.period: group.rows for group in contents if group.kind == BAG}
-    return Stored(source, setup, identities[0], rows, {group.period for group in contents if group.kind == SAMPLE})
+    return StatisticsTable(
+        source, setup, identities[0], rows, {group.period for group in contents if group.kind == SAMPLE}
+    )
 
 
 def blobs(spark: SparkSession, kind: str, contents: dict[str | None, Sequence[bytes]]) -> DataFrame:

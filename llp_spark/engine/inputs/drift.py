@@ -10,7 +10,7 @@ from llp_spark.errors import InputError
 from llp_spark.features.columns import Columns, Fault, read_columns
 from llp_spark.features.drift import find_drift
 from llp_spark.features.encoder import Category, Encoder, Numerals, Text
-from llp_spark.readers.files import spark_errors
+from llp_spark.tables.failures import spark_errors
 
 _ROWS = 500
 _TEXT_LENGTH = 1000

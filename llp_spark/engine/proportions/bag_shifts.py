@@ -14,7 +14,15 @@ from llp_spark.engine.proportions.group_sums import SUMS, merge, weights_of, wit
 from llp_spark.features.batches import list_array, matrix_of, narrow_slices
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.model import Predictor, Reference
-from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, Evidence, Targets, gather, sample_limit, settle
+from llp_spark.proportions.prevalence.known_shares import (
+    BAG,
+    ByGroup,
+    RowsToShift,
+    Targets,
+    gather,
+    sample_limit,
+    settle,
+)
 from llp_spark.proportions.prevalence.subgroups import given_totals
 
 SHIFT, DOUBTS = "shift", "doubts"
@@ -82,7 +90,7 @@ def _settle_joined(form: Totals, classes: tuple[str, ...], batch: pa.RecordBatch
     targets, used = Targets.of(totals, classes), np.flatnonzero(weights)
     shifts = np.zeros((len(hashes), len(classes) + 1))
     if len(used):
-        evidence = Evidence(bags[used], weights[used], np.zeros(len(used), bool), matrix_of(batch["values"])[used])
+        evidence = RowsToShift(bags[used], weights[used], np.zeros(len(used), bool), matrix_of(batch["values"])[used])
         solved, found, *_ = settle(targets, shifts, evidence)
         shifts[solved] = found
     return pa.record_batch([hashes, list_array(shifts), list_array(targets.doubts(totals.rows))], [BAG, SHIFT, DOUBTS])
@@ -100,7 +108,7 @@ def _gather(
 
 def _settle(targets: Targets, present: np.ndarray, batch: pa.RecordBatch) -> pa.RecordBatch:
     bags, weights, exact = (column.to_numpy(zero_copy_only=False) for column in batch.columns[:3])
-    bags, shifts, shares, gaps = settle(targets, present, Evidence(bags, weights, exact, matrix_of(batch["values"])))
+    bags, shifts, shares, gaps = settle(targets, present, RowsToShift(bags, weights, exact, matrix_of(batch["values"])))
     return pa.record_batch([bags, list_array(shifts), list_array(shares), gaps], ["bag", "shift", "shares", "gap"])
 
 

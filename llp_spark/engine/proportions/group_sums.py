@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from llp_spark.features.batches import list_array, matrix_of, narrow_slices
-from llp_spark.proportions.prevalence.batches import Shares
+from llp_spark.proportions.prevalence.batches import ShareEstimates
 from llp_spark.proportions.prevalence.known_shares import BAG
 
 GROUP, SUMS, WEIGHT = "group", "sums", "weight"
@@ -68,7 +68,7 @@ def _codes(hashes: pa.Array) -> np.ndarray:
     return hashes.dictionary_encode().indices.to_numpy().astype(np.int64)
 
 
-def finish_shares(estimate: Callable[[np.ndarray, np.ndarray], Shares], sums: pa.RecordBatch) -> pa.RecordBatch:
+def finish_shares(estimate: Callable[[np.ndarray, np.ndarray], ShareEstimates], sums: pa.RecordBatch) -> pa.RecordBatch:
     """Each group's columns, then rows, proportion, lower, upper and unusual; null if none of its rows was scored."""
     sums = merge(sums)
     totals = matrix_of(sums.column(SUMS))

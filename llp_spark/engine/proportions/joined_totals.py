@@ -23,12 +23,12 @@ from llp_spark.proportions.all_bags import PIECE, PIECE_ROWS, AllBags
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.problem import MAX_CLASSES
 from llp_spark.readers.cells import as_text, tidy
-from llp_spark.readers.files import spark_errors
 from llp_spark.readers.sheet import Sheet
 from llp_spark.readers.totals.read import Job, ReportedProportions, key_names, read_proportions
 from llp_spark.readers.totals.roles import named_roles
 from llp_spark.readers.totals.tally import Tally
-from llp_spark.tables.collecting import LargeTableError, collect_sheet
+from llp_spark.tables.collecting import LargeTableError, SparkCluster, collect_sheet
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.key_digests import routes
 from llp_spark.tables.names import column
 
@@ -94,7 +94,9 @@ def read_or_join(
     """The proportions of all the bags of `frame`; or those of a part of them, and all of them on the cluster."""
     try:
         fields = params._bag_key(frame)[1]
-        return read_proportions(frame.sparkSession, source, fields, params._layout(), job, COLLECTED_ROWS), None
+        return read_proportions(
+            SparkCluster(frame.sparkSession), source, fields, params._layout(), job, COLLECTED_ROWS
+        ), None
     except LargeTableError as large:
         log.info("Matching a large table of proportions on the cluster")
         with spark_errors(f"Cannot match {large.top.source} with the data"):

@@ -21,7 +21,7 @@ from llp_spark.engine.proportions.whole_bags import check_own_filter
 from llp_spark.features.batches import list_array, matrix_of
 from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions.bags.totals import TOTALS, Totals
-from llp_spark.proportions.model import Fitted
+from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, Targets, carried, sample_limit
 from llp_spark.readers.totals.read import Job
 
@@ -47,12 +47,12 @@ class Adjustment:
         return scored.drop(*_ADDED.values()) if SHIFT in self.inputs else scored
 
 
-def fitted_bag_cols(fitted: Fitted) -> list[str]:
+def fitted_bag_cols(fitted: FittedProportions) -> list[str]:
     return json.loads(fitted.summary.settings).get("bagCol", [])
 
 
 def adjust(
-    fitted: Fitted, frame: DataFrame, proportions: Any, layout: Mapping[str, Any], weight: dict[str, Column]
+    fitted: FittedProportions, frame: DataFrame, proportions: Any, layout: Mapping[str, Any], weight: dict[str, Column]
 ) -> Adjustment:
     """Count the bags and find their shifts. `layout` holds the estimator's params for reading proportions."""
     params = ProportionsParams().setParams(**layout)
@@ -84,14 +84,16 @@ def adjust(
     return Adjustment(guarded, {BAG: bag}, *_shifts_of_collected(fitted, rows, bags, totals))
 
 
-def _shifts_of_collected(fitted: Fitted, rows: DataFrame, bags: pa.Table, totals: Totals) -> tuple[ByGroup, ByGroup]:
+def _shifts_of_collected(
+    fitted: FittedProportions, rows: DataFrame, bags: pa.Table, totals: Totals
+) -> tuple[ByGroup, ByGroup]:
     """`bags` has each one's `size`, in the order of BAG."""
     hashes, targets = bags.column(BAG).to_numpy(), Targets.of(totals, fitted.summary.classes)
     shifts = find_shifts(rows, fitted.predictor(), hashes, bags.column("size").to_numpy(), targets)
     return shifts, ByGroup(hashes, targets.doubts(totals.rows).astype(np.float32))
 
 
-def _shifts_of_joined(fitted: Fitted, rows: DataFrame, joined: JoinedTotals) -> DataFrame:
+def _shifts_of_joined(fitted: FittedProportions, rows: DataFrame, joined: JoinedTotals) -> DataFrame:
     """Huge bags need several rounds, but are few, so the driver takes those."""
     classes, limit = fitted.summary.classes, sample_limit(len(fitted.summary.classes))
     table, is_huge = joined.table.select(F.xxhash64("key").alias(BAG), "size", TOTALS), F.col("size") > limit

@@ -22,7 +22,7 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.features.batches import matrix_of
 from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions.bags.totals import Totals
-from llp_spark.proportions.model import Fitted, Reference
+from llp_spark.proportions.model import FittedProportions, Reference
 from llp_spark.proportions.prevalence import batches, subgroups
 from llp_spark.proportions.prevalence.known_shares import BAG, Targets
 
@@ -67,12 +67,18 @@ def check_groups(frame: DataFrame, names: Sequence[str]) -> None:
         )
 
 
-def batch_shares(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> DataFrame:
+def batch_shares(
+    fitted: FittedProportions, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]
+) -> DataFrame:
     return _long_table(_batch_estimates(fitted, frame, by, weight), by, fitted.summary.classes, ["unusual"])
 
 
 def subgroup_shares(
-    fitted: Fitted, frame: DataFrame, names: Sequence[str], weight: dict[str, Column], adjustment: Adjustment | None
+    fitted: FittedProportions,
+    frame: DataFrame,
+    names: Sequence[str],
+    weight: dict[str, Column],
+    adjustment: Adjustment | None,
 ) -> DataFrame:
     if adjustment is None and (estimates := _whole_bag_estimates(fitted, frame, names, weight)) is not None:
         return _long_table(estimates, names, fitted.summary.classes, [])
@@ -94,7 +100,9 @@ def subgroup_shares(
     return _long_table(estimates, names, fitted.summary.classes, [])
 
 
-def adapt_to_batches(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> Adjustment:
+def adapt_to_batches(
+    fitted: FittedProportions, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]
+) -> Adjustment:
     """The shifts that make the batches add up to their estimated shares.
 
     For calibrated probabilities that is Bayes' rule. For timid ones, Bayes' rule would overshoot.
@@ -120,12 +128,12 @@ def adapt_to_batches(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight
     return Adjustment(guarded, {BAG: batch}, shifts)
 
 
-def _reference(fitted: Fitted) -> Reference:
+def _reference(fitted: FittedProportions) -> Reference:
     assert fitted.reference is not None
     return fitted.reference
 
 
-def _is_feature(fitted: Fitted, name: str) -> bool:
+def _is_feature(fitted: FittedProportions, name: str) -> bool:
     return _plain(name) in {_plain(feature.name) for feature in fitted.feature_map.encoder.features}
 
 
@@ -134,7 +142,7 @@ def _plain(name: str) -> str:
 
 
 def _whole_bag_estimates(
-    fitted: Fitted, frame: DataFrame, names: Sequence[str], weight: dict[str, Column]
+    fitted: FittedProportions, frame: DataFrame, names: Sequence[str], weight: dict[str, Column]
 ) -> DataFrame | None:
     """None unless the groups are bags like the fit's, and those were natural ones."""
     bag_columns = json.loads(fitted.summary.settings).get("bagCol") or []
@@ -146,7 +154,9 @@ def _whole_bag_estimates(
     return _estimates(_sums(whole, frame, names, statistics, weight), partial(subgroups.subgroup_shares, reference))
 
 
-def _batch_estimates(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]) -> DataFrame:
+def _batch_estimates(
+    fitted: FittedProportions, frame: DataFrame, by: Sequence[str], weight: dict[str, Column]
+) -> DataFrame:
     if features := [name for name in by if _is_feature(fitted, name)]:
         raise InputError(
             f"--by {quote_some(features)} is a feature of the model. --by assumes that a class looks the same in every "
@@ -161,7 +171,7 @@ def _batch_estimates(fitted: Fitted, frame: DataFrame, by: Sequence[str], weight
 
 
 def _sums(
-    fitted: Fitted, frame: DataFrame, names: Sequence[str], statistics: Statistics, more: dict[str, Column]
+    fitted: FittedProportions, frame: DataFrame, names: Sequence[str], statistics: Statistics, more: dict[str, Column]
 ) -> DataFrame:
     columns = group_columns(frame, names)
     groups = {f"key{at}": values for at, values in enumerate(columns)} | {GROUP: group_hash(columns)}
@@ -172,7 +182,7 @@ def _sums(
     return map_batches(rows, partial(sum_statistics, statistics, width, carried), schema)
 
 
-def _estimates(sums: DataFrame, estimate: Callable[[np.ndarray, np.ndarray], batches.Shares]) -> DataFrame:
+def _estimates(sums: DataFrame, estimate: Callable[[np.ndarray, np.ndarray], batches.ShareEstimates]) -> DataFrame:
     found = [("rows", T.LongType()), *((name, _NUMBERS) for name in _INTERVAL), ("unusual", T.BooleanType())]
     schema = T.StructType([*sums.schema.fields[:-1], *(T.StructField(*field) for field in found)])
     return map_groups(sums, GROUP, partial(finish_shares, estimate), schema)

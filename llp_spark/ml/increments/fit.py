@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from llp_spark.data.survey import MAX_BAGS
-from llp_spark.engine.increments.table import BAG, LEFT_OUT, SAMPLE, Stored, key_field
+from llp_spark.engine.increments.table import BAG, LEFT_OUT, SAMPLE, StatisticsTable, key_field
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.engine.proportions.whole_bags import check_filter
 from llp_spark.errors import InputError, quote_some
@@ -17,23 +17,24 @@ from llp_spark.ml.increments.aggregation import fixed_params, keep_to
 from llp_spark.ml.model import LabelProportionModel
 from llp_spark.proportions.increments.fit import StoredData, StoredProblem, check_method, fit_stored
 from llp_spark.proportions.increments.stored_sample import read_samples
-from llp_spark.proportions.problem import Settings
-from llp_spark.readers.files import spark_errors
+from llp_spark.proportions.problem import ProportionsSettings
 from llp_spark.readers.totals.read import Job, read_proportions
 from llp_spark.readers.totals.target import named_bags
+from llp_spark.tables.collecting import SparkCluster
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.filters import not_meeting
 from llp_spark.tables.key_columns import key_fields
 
 _NEED_ROWS = {"groupCol": "--group-col", "target": "--target-data"}
 
 
-def fit_statistics(stored: Stored, where: str | None, params: Mapping[str, Any]) -> LabelProportionModel:
+def fit_statistics(stored: StatisticsTable, where: str | None, params: Mapping[str, Any]) -> LabelProportionModel:
     estimator, setup, source = _estimator(stored, params), stored.setup, stored.source
     spark = source.frame.sparkSession
     fields = key_fields(spark, [key_field(key) for key in setup.bag_keys])
     records = _records(stored, where)
     job = Job(estimator._known_classes, partial(_check_bags_are_whole, stored, records, where))
-    reported = read_proportions(spark, estimator["proportions"], fields, estimator._layout(), job)
+    reported = read_proportions(SparkCluster(spark), estimator["proportions"], fields, estimator._layout(), job)
 
     with spark_errors(f"Cannot read {source.location}"):
         data = _read_data(stored, records, where, estimator["sampleRows"])
@@ -42,12 +43,12 @@ def fit_statistics(stored: Stored, where: str | None, params: Mapping[str, Any])
             target = named_bags(estimator["targetBags"], fields, data.bags.keys)
         relations, tree, class_nodes = estimator._relations(totals.classes)
         method, penalty = estimator["method"], estimator["regParam"]
-        settings = Settings(method, setup.kernel, setup.kernel_features, setup.bandwidth, penalty)
+        settings = ProportionsSettings(method, setup.kernel, setup.kernel_features, setup.bandwidth, penalty)
         fitted = fit_stored(StoredProblem(data, totals, settings, target, None, relations))
     return estimator._model(fitted, tree, class_nodes).record_source(source, where)
 
 
-def _estimator(stored: Stored, params: Mapping[str, Any]) -> LabelProportionClassifier:
+def _estimator(stored: StatisticsTable, params: Mapping[str, Any]) -> LabelProportionClassifier:
     estimator = LabelProportionClassifier(**params)
     estimator._check_params()
     check_method(estimator["method"])
@@ -57,7 +58,7 @@ def _estimator(stored: Stored, params: Mapping[str, Any]) -> LabelProportionClas
     return estimator
 
 
-def _records(stored: Stored, where: str | None) -> DataFrame:
+def _records(stored: StatisticsTable, where: str | None) -> DataFrame:
     records = stored.of_kind(BAG)
     if where is None:
         return records
@@ -66,13 +67,13 @@ def _records(stored: Stored, where: str | None) -> DataFrame:
     return records.where(where)
 
 
-def _check_bags_are_whole(stored: Stored, records: DataFrame, where: str | None) -> None:
+def _check_bags_are_whole(stored: StatisticsTable, records: DataFrame, where: str | None) -> None:
     check_filter(records, stored.of_kind(LEFT_OUT), F.col("bag"), "The --where that aggregate was given")
     if where is not None:
         check_filter(records, not_meeting(stored.of_kind(BAG), where), F.col("bag"), f'The filter "{where}"')
 
 
-def _read_data(stored: Stored, records: DataFrame, where: str | None, sample_rows: int) -> StoredData:
+def _read_data(stored: StatisticsTable, records: DataFrame, where: str | None, sample_rows: int) -> StoredData:
     setup, name = stored.setup, stored.source.location
     periods = (
         set(stored.rows) if where is None else {row.period for row in records.select("period").distinct().collect()}

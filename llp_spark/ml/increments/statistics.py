@@ -18,13 +18,21 @@ from llp_spark.engine.increments.aggregator import (
     watch_periods,
     without_small_bags_sums,
 )
-from llp_spark.engine.increments.table import MAP, Stored, blobs, identity_of, open_statistics, setup_lines, stamped
+from llp_spark.engine.increments.table import (
+    MAP,
+    StatisticsTable,
+    blobs,
+    identity_of,
+    open_statistics,
+    setup_lines,
+    stamped,
+)
 from llp_spark.engine.inputs.csv_dates import fitted_dates
 from llp_spark.errors import InputError
 from llp_spark.ml.increments.aggregation import Aggregation
 from llp_spark.ml.increments.fit import fit_statistics
 from llp_spark.ml.model import LabelProportionModel
-from llp_spark.readers.files import spark_errors
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.filters import Filter, filter_of, filtered
 from llp_spark.tables.locations import Location
 from llp_spark.tables.output.destination import Destination
@@ -112,7 +120,7 @@ class BagStatistics:
         """The mean map, without the rows. `where` is SQL on `period` and `bag`; `params` are the estimator's."""
         return fit_statistics(open_statistics(self.spark, self.location), where, params)
 
-    def _open(self, inputs: list[Location]) -> Stored | None:
+    def _open(self, inputs: list[Location]) -> StatisticsTable | None:
         destination = Destination(self.spark, self.location, overwrite=True, inputs=inputs)
         if destination.format != "delta":
             raise InputError(f"Statistics are a Delta table, and {self.location} is {destination.format}. Rename it.")
@@ -128,7 +136,9 @@ class BagStatistics:
         destination.write(table, metadata={**record, "periods": names}, partition_by=["period"])
 
 
-def _check_periods_are_whole(periods: list[Period], stored: Stored, applied: Filter | None, period_col: str) -> None:
+def _check_periods_are_whole(
+    periods: list[Period], stored: StatisticsTable, applied: Filter | None, period_col: str
+) -> None:
     """A filter that grazes the day before must not replace it with some of its rows."""
     may_cut = applied is not None and applied.left_out([period_col]) is not None
     least_share = 1 if may_cut else _LEAST_SHARE_OF_PERIOD

@@ -38,7 +38,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Counts:
+class ReportedCounts:
     """count: scaled to the `rows` that we hold. weight: zero where it is unknown.
 
     side: 1 if the true count is only known to lie under `count`, −1 if over it, else 0.
@@ -56,8 +56,8 @@ class Counts:
     variance_weight: np.ndarray
     crowd: np.ndarray
 
-    def take(self, bags: np.ndarray) -> "Counts":
-        return Counts(*(getattr(self, part.name)[:, bags] for part in fields(self)))
+    def take(self, bags: np.ndarray) -> "ReportedCounts":
+        return ReportedCounts(*(getattr(self, part.name)[:, bags] for part in fields(self)))
 
     @property
     def shares(self) -> np.ndarray:
@@ -163,7 +163,7 @@ class Counting:
         unit = min(1.0, problem.totals.rows.sum() / problem.data.bags.rows.sum())
         return Counting(problem.target_shares, unit, problem.data.complete)
 
-    def __call__(self, totals: Totals, seen: np.ndarray | float, teaching: np.ndarray | None = None) -> Counts:
+    def __call__(self, totals: Totals, seen: np.ndarray | float, teaching: np.ndarray | None = None) -> ReportedCounts:
         classes, unit = len(totals.classes), self.unit
         rows = np.maximum(totals.rows / unit * seen, 1e-6)
         population = np.where(totals.population > totals.rows, totals.population, totals.rows / unit)
@@ -201,10 +201,10 @@ class Counting:
             follows,
             np.maximum(rows - 1, 0) * overall * (1 - overall),
         )
-        return Counts(*(part[modelled(classes)] for part in parts))
+        return ReportedCounts(*(part[modelled(classes)] for part in parts))
 
 
-def counts_of(problem: Problem, seen: np.ndarray | float = 1.0) -> Counts:
+def counts_of(problem: Problem, seen: np.ndarray | float = 1.0) -> ReportedCounts:
     """The bags' counts, for all the rows that we hold or for only the share `seen` of each bag's."""
     return Counting.of(problem)(problem.totals, seen, problem.taught_by)
 

@@ -10,7 +10,7 @@ from llp_spark.proportions.mean_map.loss import class_scores
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutRows:
     """scores: the sample's rows × classes. parameters: those of the refits, each without one fold.
 
     folds: each row's. Large data have fewer refits than folds. by_bags: the same, if whole bags were held out.
@@ -44,7 +44,7 @@ class HeldOutBags:
 
 def score_held_out(
     sample: Block, label_basis: np.ndarray, parameters: Sequence[np.ndarray], folds: np.ndarray | None = None
-) -> HeldOut:
+) -> HeldOutRows:
     """`parameters[f]` was fitted without fold f. `folds` gives each row's fold, if not the sample's own."""
     rows = np.arange(len(sample.bags))
     outputs = sample.design.dot(np.hstack(parameters)).reshape(len(rows), len(parameters), -1)
@@ -56,4 +56,4 @@ def score_held_out(
         spread = np.count_nonzero(sample.fold_weights, axis=1) > FOLDS // 2
         outputs[spread] = outputs[spread].mean(axis=1, keepdims=True)
     own = outputs[rows, np.where(folds < len(parameters), folds, 0)]
-    return HeldOut(class_scores(own, label_basis), folds, tuple(parameters), by_bags)
+    return HeldOutRows(class_scores(own, label_basis), folds, tuple(parameters), by_bags)

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from llp_spark.data.dataset import Block
-from llp_spark.proportions.bags.held_out import HeldOut
-from llp_spark.proportions.bags.shifts import BagRows, solve_shifts
+from llp_spark.proportions.bags.held_out import HeldOutRows
+from llp_spark.proportions.bags.shifts import ScoredRows, solve_shifts
 from llp_spark.proportions.mean_map.loss import class_scores, intercept_of
 from llp_spark.proportions.problem import Problem
 from llp_spark.solver.objective import softmax
@@ -31,7 +31,7 @@ class Intercept:
 
     def matched(self, parameters: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """With the mean probability over the sample's target rows at `shares`."""
-        as_one_bag = BagRows(self._scores(parameters), self._weights, np.zeros(len(self._weights), int), 1)
+        as_one_bag = ScoredRows(self._scores(parameters), self._weights, np.zeros(len(self._weights), int), 1)
         shift = solve_shifts(as_one_bag, shares[None], np.zeros(1))[0]
         return np.vstack([parameters[:-1], parameters[-1] + intercept_of(shift, self._basis)])
 
@@ -58,7 +58,7 @@ class Intercept:
             near, at_near = parameters, measure(parameters)
         return parameters
 
-    def aligned(self, held_out: HeldOut, parameters: np.ndarray) -> HeldOut:
+    def aligned(self, held_out: HeldOutRows, parameters: np.ndarray) -> HeldOutRows:
         """With the scores that each refit gives once its mean over the target is that of `parameters`."""
         shares = self.mean(parameters)
         moves = np.array([(self.matched(refit, shares) - refit)[-1] for refit in held_out.parameters])

@@ -20,7 +20,7 @@ _MAX_CONJUGATE_STEPS = 12
 
 
 @dataclass(frozen=True)
-class BagRows:
+class ScoredRows:
     """scores: rows × classes. bags: each row's bag, from 0 to `size`."""
 
     scores: np.ndarray
@@ -43,13 +43,15 @@ class BagRows:
         """Each row's probabilities, and the logarithm of its normaliser."""
         return softmax(np.add(self.scores, shifts.take(self.bags, axis=0), order="F"))
 
-    def of_bags(self, kept: np.ndarray) -> "BagRows":
+    def of_bags(self, kept: np.ndarray) -> "ScoredRows":
         rows = kept[self.bags]
-        return BagRows(self.scores[rows], self.weights[rows], (np.cumsum(kept) - 1)[self.bags[rows]], int(kept.sum()))
+        return ScoredRows(
+            self.scores[rows], self.weights[rows], (np.cumsum(kept) - 1)[self.bags[rows]], int(kept.sum())
+        )
 
 
 def solve_shifts(
-    rows: BagRows,
+    rows: ScoredRows,
     counts: np.ndarray,
     noise: np.ndarray,
     start: np.ndarray | None = None,
@@ -93,7 +95,7 @@ def solve_shifts(
 
 
 def solve_adjustments(
-    rows: BagRows, counts: np.ndarray, noise: np.ndarray, exactness: np.ndarray, start: np.ndarray | None = None
+    rows: ScoredRows, counts: np.ndarray, noise: np.ndarray, exactness: np.ndarray, start: np.ndarray | None = None
 ) -> np.ndarray:
     """Bags × (classes + 1), for `adjusted`: each bag's shifts, and how much its scores are stretched.
 
@@ -118,7 +120,7 @@ def adjusted(scores: np.ndarray, adjustments: np.ndarray) -> np.ndarray:
     return np.add(scores * (1 + adjustments[:, -1:]), adjustments[:, :-1], order="F")
 
 
-def _newton_step(rows: BagRows, probabilities: np.ndarray, gradient: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def _newton_step(rows: ScoredRows, probabilities: np.ndarray, gradient: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Solve H step = −gradient without forming H, which would take classes² numbers for each bag."""
     expected, classes = rows.sum(probabilities), gradient.shape[1]
     ridge = noise[:, None] + 1e-3 * np.abs(gradient).max(axis=1, keepdims=True)  # for rows that are all certain

@@ -22,8 +22,8 @@ from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.increments.kernel_sums import Records
 from llp_spark.proportions.mean_map.loss import MeanMap, MixingSums, class_scores, within_bags
 from llp_spark.proportions.mean_map.trial import BROKEN
-from llp_spark.proportions.model import Fitted
-from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, Features, Problem
+from llp_spark.proportions.model import FittedProportions
+from llp_spark.proportions.problem import LIKELIHOOD, MEAN_MAP, MappedSample, Problem
 from llp_spark.solver.objective import softmax
 
 _USE_ROWS = "Fit from the rows, with --data"
@@ -129,9 +129,9 @@ class StoredProblem(Problem):
     def encoder(self) -> Encoder:
         return self.data.feature_map.encoder
 
-    def features(self, bandwidth: float) -> Features:
+    def features(self, bandwidth: float) -> MappedSample:
         feature_map = self.data.feature_map
-        return Features(feature_map, self.data.sample(feature_map), bandwidth if self.has_bandwidth else None)
+        return MappedSample(feature_map, self.data.sample(feature_map), bandwidth if self.has_bandwidth else None)
 
     @cached_property
     def mean_map(self) -> MeanMap:
@@ -152,7 +152,7 @@ def check_method(method: str) -> None:
         raise InputError(f"Statistics give only the mean map: the likelihood needs every row. {_USE_ROWS}.")
 
 
-def fit_stored(problem: StoredProblem) -> Fitted:
+def fit_stored(problem: StoredProblem) -> FittedProportions:
     """Stops if the assumption test fails, unless the settings ask for the mean map."""
     fitted = fit_proportions(replace(problem, settings=replace(problem.settings, method=MEAN_MAP)))
     holds = fitted.summary.trust.assumption.holds

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from llp_spark.proportions.bags.counts import Counts
+from llp_spark.proportions.bags.counts import ReportedCounts
 
 # The prior. On 44 real cases the best s had a mean near one half, and the gain moved by under 2% between such priors.
 _SHARES = np.linspace(0.025, 0.975, 20)
@@ -42,7 +42,7 @@ class Belief:
     misfit: float | None = None
 
 
-def belief_from_bags(counts: Counts, mean: np.ndarray, variance: np.ndarray) -> Belief:
+def belief_from_bags(counts: ReportedCounts, mean: np.ndarray, variance: np.ndarray) -> Belief:
     """`mean` and `variance` are the held-out bags' means of p and of p(1 − p), as classes × bags."""
     cells = np.flatnonzero(counts.weight.T > 0)[:_MOST_CELLS]  # the bags lie in a random order
     if len(cells) < 2:
@@ -90,7 +90,7 @@ def _belief(posterior: np.ndarray, chance_part: float, misfit: float | None) -> 
     return Belief(float(posterior @ shares), float(least), misfit)
 
 
-def _chance_part(counts: Counts, mean: np.ndarray, variance: np.ndarray) -> float:
+def _chance_part(counts: ReportedCounts, mean: np.ndarray, variance: np.ndarray) -> float:
     """The share of the predictions' variance between bags that rows dealt at random would give."""
     rows = counts.rows[0]
     overall = np.average(mean, 1, rows)[:, None]

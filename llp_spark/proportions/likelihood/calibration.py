@@ -15,13 +15,13 @@ from scipy.optimize import minimize_scalar
 from llp_spark.proportions.bags.counts import counts_of
 from llp_spark.proportions.bags.held_out import score_held_out
 from llp_spark.proportions.bags.intercept import Intercept
-from llp_spark.proportions.bags.shifts import BagRows, solve_shifts
+from llp_spark.proportions.bags.shifts import ScoredRows, solve_shifts
 from llp_spark.proportions.likelihood.belief import Belief, belief_from_bags, untested_belief
-from llp_spark.proportions.likelihood.prior import Prior, Shape, Usual
+from llp_spark.proportions.likelihood.prior import FeatureKinds, Hyperprior, Prior
 from llp_spark.proportions.likelihood.soft_labels import taught
 from llp_spark.proportions.mean_map.loss import class_scores
 from llp_spark.proportions.problem import Problem
-from llp_spark.proportions.result import Learned
+from llp_spark.proportions.result import MethodResult
 from llp_spark.solver.objective import softmax
 
 _FULL_BELIEF = 0.93  # from here on, the step would change the log-loss by under 0.001
@@ -33,23 +33,23 @@ _SHIFT_TOLERANCE = 1e-5
 _WIDEST_IN_DOUBT = 1.5  # at a belief of one half, the log-odds' deviation within bags is kept under twice this
 
 
-def _weigh_belief(learned: Learned) -> Belief:
+def _weigh_belief(learned: MethodResult) -> Belief:
     problem, found = learned.problem, learned.held_out_bags
     if found is None or found.moments is None:
         return untested_belief()
     return belief_from_bags(counts_of(problem, found.seen).take(found.bags), *found.moments)
 
 
-def calibrated(learned: Learned) -> Learned:
+def calibrated(learned: MethodResult) -> MethodResult:
     """For a likelihood whose bags may have effects of their own."""
     problem, belief = learned.problem, _weigh_belief(learned)
     if belief.share > _FULL_BELIEF:
         return replace(learned, belief=replace(belief, share=1.0))
     data, sample = problem.data, learned.features.sample
     weights = sample.weights * data.draws.sum() / sample.weights.sum()
-    penalty = Shape.of(learned.features.map).penalty(Prior(Usual.of(len(problem.totals.classes)).variances))
+    penalty = FeatureKinds.of(learned.features.map).penalty(Prior(Hyperprior.of(len(problem.totals.classes)).variances))
     scores = class_scores(sample.design.dot(learned.parameters), problem.label_basis)
-    rows = BagRows(scores, sample.weights, sample.bags, len(data.bags))
+    rows = ScoredRows(scores, sample.weights, sample.bags, len(data.bags))
     factor = _factor(rows, belief.share)
     shrunk = factor * learned.parameters
     # What the sample does not show, such as the effects of rare ids, stays as the likelihood has it, but shrunk.
@@ -69,7 +69,7 @@ def calibrated(learned: Learned) -> Learned:
     )
 
 
-def tempered(learned: Learned) -> Learned:
+def tempered(learned: MethodResult) -> MethodResult:
     """For a likelihood of bags drawn by label. It meets their totals by making rows surer than they are.
 
     There a row's bag is evidence of its class, so held-out rows show how far the scores must shrink.
@@ -84,7 +84,7 @@ def tempered(learned: Learned) -> Learned:
     odds = shares / np.maximum(overall, _LEAST_SHARE)
 
     def cost(factor: float) -> float:
-        as_one_bag = BagRows(factor * scores, weights / weights.sum(), np.zeros(len(rows), int), 1)
+        as_one_bag = ScoredRows(factor * scores, weights / weights.sum(), np.zeros(len(rows), int), 1)
         shift = solve_shifts(as_one_bag, overall[None], np.zeros(1), tolerance=_SHIFT_TOLERANCE)
         chances = (as_one_bag.shifted(shift)[0] * odds).sum(axis=1)
         return np.log(factor) ** 2 / (2 * _TEMPERING_SPREAD**2) - weights @ np.log(chances + _LEAST_SHARE)
@@ -100,7 +100,7 @@ def tempered(learned: Learned) -> Learned:
     return replace(learned, parameters=parameters, held_out=held_out, belief=Belief(factor))
 
 
-def _guesses(problem: Problem, learned: Learned, rows: BagRows, factor: float) -> np.ndarray:
+def _guesses(problem: Problem, learned: MethodResult, rows: ScoredRows, factor: float) -> np.ndarray:
     """Steps 1 and 2, for the sample's rows."""
     data, held = problem.data, rows.sum(np.ones(len(rows.bags)))
     predicted = learned.bag_shares
@@ -119,7 +119,7 @@ def _guesses(problem: Problem, learned: Learned, rows: BagRows, factor: float) -
     return rows.shifted(shifts)[0]
 
 
-def _factor(rows: BagRows, believed: float) -> float:
+def _factor(rows: ScoredRows, believed: float) -> float:
     """The believed share, or less if the scores are so extreme that even that share would make every row certain."""
     scores = rows.scores - rows.scores.mean(axis=1, keepdims=True)
     within = scores - rows.means(scores)[rows.bags]

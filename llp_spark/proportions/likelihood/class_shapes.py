@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 from llp_spark.features.encoder import Category, Numerals
 from llp_spark.features.scaling import Scaler
 from llp_spark.proportions.bags.posterior import given_shares
-from llp_spark.proportions.likelihood.prior import Prior, Shape, Usual
+from llp_spark.proportions.likelihood.prior import FeatureKinds, Hyperprior, Prior
 from llp_spark.proportions.likelihood.soft_labels import taught
 from llp_spark.proportions.mean_map.loss import class_scores
-from llp_spark.proportions.problem import AUTO, FEW_ROWS, Features, Problem
+from llp_spark.proportions.problem import AUTO, FEW_ROWS, MappedSample, Problem
 from llp_spark.solver.objective import softmax
 
 _MOST_WORK = 1e9  # rows × classes × columns²
@@ -54,12 +54,12 @@ def has_class_shapes(problem: Problem) -> bool:
 class Shapes:
     """For bags in which a class looks the same, so that a row's bag is evidence of its class."""
 
-    def __init__(self, problem: Problem, features: Features) -> None:
+    def __init__(self, problem: Problem, features: MappedSample) -> None:
         data, sample = problem.data, features.sample
         self._problem, self._sample = problem, sample
         self._columns = features.map.encoder.encode(data.piece.rows.columns)[0].astype(np.float64)
-        usual = Prior(Usual.of(len(problem.totals.classes)).variances)
-        self._penalty = Shape.of(features.map).penalty(usual.scaled(_LOOSENING))
+        usual = Prior(Hyperprior.of(len(problem.totals.classes)).variances)
+        self._penalty = FeatureKinds.of(features.map).penalty(usual.scaled(_LOOSENING))
         self._shares = problem.shares[sample.bags]
         self._weights = sample.weights * data.draws.sum() / sample.weights.sum() * self._shares.any(axis=1)
 

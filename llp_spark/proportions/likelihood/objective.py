@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import softmax
 
 from llp_spark.data.dataset import FOLDS
-from llp_spark.proportions.bags.counts import Counts
+from llp_spark.proportions.bags.counts import ReportedCounts
 from llp_spark.proportions.likelihood.moments import BagModel
-from llp_spark.proportions.likelihood.prior import LEAST_BAG_EFFECT, Prior, Shape, Usual
+from llp_spark.proportions.likelihood.prior import LEAST_BAG_EFFECT, FeatureKinds, Hyperprior, Prior
 from llp_spark.solver.lbfgs import minimise
 from llp_spark.solver.objective import Evaluation, Objective, Solution
 
@@ -38,9 +38,9 @@ class Likelihood:
     """The likelihood of `counts` under `model`. folds: each bag's."""
 
     model: BagModel
-    counts: Counts
+    counts: ReportedCounts
     folds: np.ndarray
-    shape: Shape
+    shape: FeatureKinds
 
     @property
     def fold_count(self) -> int:
@@ -97,7 +97,7 @@ class Likelihood:
         gains = self.gains(challenger, holder)
         return bool(gains.sum() > _CLEAR_GAIN + 1.5 * np.sqrt(len(gains)) * gains.std())
 
-    def choose(self, first: CrossFit, usual: Usual | None) -> CrossFit:
+    def choose(self, first: CrossFit, usual: Hyperprior | None) -> CrossFit:
         """Choose the bag effect and, unless `usual` is None, the variances."""
         if not self.holds_out:
             return first

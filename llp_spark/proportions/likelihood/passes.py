@@ -18,9 +18,9 @@ from llp_spark.proportions.bags.counts import LARGE_BAG, Terms, all_classes, cou
 from llp_spark.proportions.likelihood.links import AnchoredModel, LinearModel
 from llp_spark.proportions.likelihood.moments import BagModel, RowModel
 from llp_spark.proportions.likelihood.objective import CrossFit, Likelihood, deal_folds
-from llp_spark.proportions.likelihood.prior import Prior, Shape, Usual
+from llp_spark.proportions.likelihood.prior import FeatureKinds, Hyperprior, Prior
 from llp_spark.proportions.likelihood.wrong_totals import find_screen
-from llp_spark.proportions.problem import Features, Problem
+from llp_spark.proportions.problem import MappedSample, Problem
 from llp_spark.solver.few_pass import Step, descend, refine
 from llp_spark.solver.objective import Evaluation, Solution, inner
 
@@ -29,7 +29,7 @@ _SPARSE_ROOM = 8
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     """The exact moments (classes × bags) at a point. `value` is the penalised objective, once there is a prior."""
 
     point: np.ndarray
@@ -48,7 +48,7 @@ class Refined:
 
     problem: Problem
     solution: Solution
-    last: Reading
+    last: Measurement
     cross_fit: CrossFit
     bags: np.ndarray
     local: Likelihood
@@ -57,7 +57,7 @@ class Refined:
 class ExactLikelihood:
     """`sample` holds the moments of the sample's bags."""
 
-    def __init__(self, problem: Problem, features: Features, sample: RowModel, shape: Shape) -> None:
+    def __init__(self, problem: Problem, features: MappedSample, sample: RowModel, shape: FeatureKinds) -> None:
         self._problem, self._features, self._sample, self._shape = problem, features, sample, shape
         self._counts, data = counts_of(problem), problem.data
         self._portions = 1 / np.maximum(data.bags.weights, 1e-300)
@@ -79,7 +79,7 @@ class ExactLikelihood:
         self._tolerance = negligible_gain(self._cells, size)
         self._pass_limit = 16 if not usable else 6 if data.bags.rows.mean() >= LARGE_BAG else 8
 
-    def solve(self, start: np.ndarray, rough: CrossFit, usual: Usual | None) -> Refined:
+    def solve(self, start: np.ndarray, rough: CrossFit, usual: Hyperprior | None) -> Refined:
         """From the sample's solution and settings to those of all rows."""
         first = self._read([start], jacobians=True)[0]
         if not self._problem.data.well_sampled.all() and (screen := find_screen(self._counts, first.mean)):
@@ -97,19 +97,19 @@ class ExactLikelihood:
             solution, last, local = self._step_twice_a_pass(first, local, prior)
         return Refined(self._problem, solution, last, local.cross_fit(prior, chosen.points), self._bags, local)
 
-    def target_mean(self, reading: Reading) -> np.ndarray:
+    def target_mean(self, reading: Measurement) -> np.ndarray:
         return np.average(all_classes(reading.mean), 0, self._problem.in_target * self._problem.totals.rows)
 
     def measure_target(self, point: np.ndarray) -> np.ndarray:
         """The mean probability over the target, in one pass."""
         return self.target_mean(self._read([point], jacobians=False)[0])
 
-    def _step_once_a_pass(self, first: Reading, prior: Prior) -> tuple[Solution, Reading]:
-        def propose(point: np.ndarray, here: Reading) -> Step:
+    def _step_once_a_pass(self, first: Measurement, prior: Prior) -> tuple[Solution, Measurement]:
+        def propose(point: np.ndarray, here: Measurement) -> Step:
             found = self._local(here).fit(prior, point)
             return Step(found.parameters - point, here.value - found.value)
 
-        def measure(points: Sequence[np.ndarray]) -> list[Reading]:
+        def measure(points: Sequence[np.ndarray]) -> list[Measurement]:
             return [self._valued(reading, prior) for reading in self._read(points, jacobians=True)]
 
         passes = self._pass_limit - self._problem.data.passes
@@ -117,17 +117,17 @@ class ExactLikelihood:
         return descent.solution, descent.measured
 
     def _step_twice_a_pass(
-        self, first: Reading, local: Likelihood, prior: Prior
-    ) -> tuple[Solution, Reading, Likelihood]:
+        self, first: Measurement, local: Likelihood, prior: Prior
+    ) -> tuple[Solution, Measurement, Likelihood]:
         penalty, latest = local.penalty(prior), first
 
-        def lowest(points: Sequence[np.ndarray]) -> list[Reading]:
+        def lowest(points: Sequence[np.ndarray]) -> list[Measurement]:
             nonlocal latest
             readings = [self._valued(reading, prior) for reading in self._read(points, jacobians=False)]
             latest = min([latest, *readings], key=lambda reading: reading.value)
             return readings
 
-        def evaluation(reading: Reading, gradient: np.ndarray) -> Evaluation:
+        def evaluation(reading: Measurement, gradient: np.ndarray) -> Evaluation:
             value = reading.value - inner(penalty * reading.point, reading.point)
             return Evaluation(value / self._cells, gradient / self._cells, diagonal)
 
@@ -152,7 +152,7 @@ class ExactLikelihood:
         found = refine(exact, estimate, latest.point, start, penalty / self._cells, damping, tolerance, None, steps)
         return replace(found, value=found.value * self._cells), latest, local
 
-    def _local(self, reading: Reading) -> Likelihood:
+    def _local(self, reading: Measurement) -> Likelihood:
         """The likelihood of the traced bags, exact at the reading's point."""
         exact = reading.point, reading.mean[:, self._bags], reading.variance[:, self._bags]
         model: BagModel = (
@@ -160,14 +160,14 @@ class ExactLikelihood:
         )
         return Likelihood(model, self._counts.take(self._bags), self._folds, self._shape)
 
-    def _terms(self, reading: Reading, prior: Prior) -> Terms:
+    def _terms(self, reading: Measurement, prior: Prior) -> Terms:
         return self._counts.terms(reading.mean, reading.variance, prior.bag_effect)
 
-    def _valued(self, reading: Reading, prior: Prior) -> Reading:
+    def _valued(self, reading: Measurement, prior: Prior) -> Measurement:
         penalty = inner(self._shape.penalty(prior) * reading.point, reading.point)
         return replace(reading, value=float(self._terms(reading, prior).value.sum()) + penalty)
 
-    def _read(self, points: Sequence[np.ndarray], jacobians: bool) -> list[Reading]:
+    def _read(self, points: Sequence[np.ndarray], jacobians: bool) -> list[Measurement]:
         """One pass. The Jacobians are those at the first point; the others lie close enough to borrow them."""
         bags, basis = len(self._portions), self._problem.label_basis
         trace = partial(_trace, basis, points[0], self._traced if jacobians else 0, self._of_variance)
@@ -175,9 +175,9 @@ class ExactLikelihood:
         moments, traced = self._problem.data.run(self._features.map, step, "predicting the bags' totals")
         means = (moments.to_array().T * self._portions).reshape(2, len(points), -1, bags)
         slopes = self._jacobians(traced)
-        return [Reading(point, means[0, at], means[1, at], slopes) for at, point in enumerate(points)]
+        return [Measurement(point, means[0, at], means[1, at], slopes) for at, point in enumerate(points)]
 
-    def _gradient(self, reading: Reading, prior: Prior, jacobians: bool) -> tuple[np.ndarray, np.ndarray, Any]:
+    def _gradient(self, reading: Measurement, prior: Prior, jacobians: bool) -> tuple[np.ndarray, np.ndarray, Any]:
         """One pass: the gradient, a floor under the Hessian's diagonal, and the Jacobians if asked for."""
         terms, basis = self._terms(reading, prior), self._problem.label_basis
         slopes = np.stack([terms.by_mean, terms.by_variance, terms.curvature * self._portions]) * self._portions

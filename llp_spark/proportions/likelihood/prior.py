@@ -35,7 +35,7 @@ class Prior:
         """The λ that gives this kind its variance."""
         return float(Prior.of_penalty(1.0, rows).variances[kind] / self.variances[kind])
 
-    def grown(self, seen: float, usual: "Usual") -> "Prior":
+    def grown(self, seen: float, usual: "Hyperprior") -> "Prior":
         """For all rows, if it was chosen on the share `seen` of them.
 
         More rows support finer patterns, which the kernel reaches only under a wider prior. On 260,000 flights, the
@@ -52,31 +52,31 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Usual:
+class Hyperprior:
     """By kind, the variance that suits most data, and the most that it may be."""
 
     variances: np.ndarray
     most: np.ndarray
 
     @staticmethod
-    def of(classes: int, by_label: bool = False) -> "Usual":
+    def of(classes: int, by_label: bool = False) -> "Hyperprior":
         """Bags drawn by label reward overconfidence, so for them a variance must not rise far."""
         variances = _USUAL_VARIANCES * np.sqrt(classes / 2)
-        return Usual(variances, variances * (_MOST_RISE_BY_LABEL if by_label else np.inf))
+        return Hyperprior(variances, variances * (_MOST_RISE_BY_LABEL if by_label else np.inf))
 
 
 @dataclass(frozen=True)
-class Shape:
+class FeatureKinds:
     """The kind of each of θ's rows but the last, which is the intercept."""
 
     kinds: np.ndarray
 
     @staticmethod
-    def of(feature_map: FeatureMap) -> "Shape":
+    def of(feature_map: FeatureMap) -> "FeatureKinds":
         encoder = feature_map.encoder
         wide = [part for part in (*encoder.vectors, *encoder.strings) if not isinstance(part, Scaler)]
         sparse_kinds = [np.full(len(part.kept), IDS if isinstance(part, Category) else TERMS) for part in wide]
-        return Shape(np.concatenate([np.full(len(feature_map.basis.variances), DENSE), *sparse_kinds]))
+        return FeatureKinds(np.concatenate([np.full(len(feature_map.basis.variances), DENSE), *sparse_kinds]))
 
     @property
     def present(self) -> list[int]:

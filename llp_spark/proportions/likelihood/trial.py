@@ -8,19 +8,19 @@ import numpy as np
 from llp_spark.data.dataset import FOLDS
 from llp_spark.proportions.all_bags import AllBags
 from llp_spark.proportions.bags.counts import all_classes, counts_of
-from llp_spark.proportions.bags.held_out import HeldOut, HeldOutBags, score_held_out
+from llp_spark.proportions.bags.held_out import HeldOutBags, HeldOutRows, score_held_out
 from llp_spark.proportions.bags.intercept import Intercept
 from llp_spark.proportions.likelihood.class_shapes import Shapes
 from llp_spark.proportions.likelihood.moments import RowModel
 from llp_spark.proportions.likelihood.objective import CrossFit, Likelihood, deal_folds
 from llp_spark.proportions.likelihood.passes import ExactLikelihood
-from llp_spark.proportions.likelihood.prior import Prior, Shape, Usual
+from llp_spark.proportions.likelihood.prior import FeatureKinds, Hyperprior, Prior
 from llp_spark.proportions.likelihood.wrong_totals import screen_for
 from llp_spark.proportions.mean_map.bag_shares import estimate_bag_shares
 from llp_spark.proportions.mean_map.estimates import CLEAR_LEAD, lead_in_log_loss, lead_in_telling_bags
 from llp_spark.proportions.mean_map.loss import prior_parameters
-from llp_spark.proportions.problem import FEW_ROWS, Features, Problem
-from llp_spark.proportions.result import Learned, Level
+from llp_spark.proportions.problem import FEW_ROWS, MappedSample, Problem
+from llp_spark.proportions.result import Level, MethodResult
 
 _LEAST_SAMPLED_ROWS = 4
 _MANY_BAGS = 50
@@ -29,17 +29,17 @@ _MANY_BAGS = 50
 @dataclass(frozen=True)
 class LikelihoodTrial:
     problem: Problem
-    features: Features
+    features: MappedSample
     model: RowModel
     likelihood: Likelihood
     cross_fit: CrossFit
     by_label: bool = False
 
     @staticmethod
-    def of(problem: Problem, features: Features, prior: Prior | None = None) -> "LikelihoodTrial":
+    def of(problem: Problem, features: MappedSample, prior: Prior | None = None) -> "LikelihoodTrial":
         """Fit each fold of the sample's bags, under `prior` or the usual one."""
         penalty, rows = problem.settings.penalty, problem.totals.rows.sum()
-        usual = Usual.of(len(problem.totals.classes)).variances
+        usual = Hyperprior.of(len(problem.totals.classes)).variances
         prior = prior or (Prior(usual) if penalty is None else Prior.of_penalty(penalty, rows))
         model, likelihood = _on_sample(problem, features, 1.0)
         start = prior_parameters(features.map.width, problem.target_shares, problem.label_basis)
@@ -52,7 +52,7 @@ class LikelihoodTrial:
         trial = replace(self, by_label=by_label)
         return replace(trial, cross_fit=self.likelihood.choose(self.cross_fit, trial._usual))
 
-    def with_features(self, features: Features) -> "LikelihoodTrial":
+    def with_features(self, features: MappedSample) -> "LikelihoodTrial":
         return replace(self.of(self.problem, features, self.cross_fit.prior), by_label=self.by_label)
 
     def beats(self, other: "LikelihoodTrial") -> bool:
@@ -66,10 +66,10 @@ class LikelihoodTrial:
         return ask_rows and lead_in_telling_bags(problem, sample, self.held_out, other.held_out) > 2
 
     @cached_property
-    def held_out(self) -> HeldOut:
+    def held_out(self) -> HeldOutRows:
         return self._held_out_rows(self.cross_fit, self.model.bags, self.likelihood.folds)
 
-    def finish(self, all_bags: AllBags | None) -> Learned:
+    def finish(self, all_bags: AllBags | None) -> MethodResult:
         problem, sample, rows = self.problem, self.features.sample, self.problem.totals.rows.sum()
         solution = self.likelihood.fit(self.cross_fit.prior, self.parameters)
         found, bags, local, bag_shares = self.cross_fit, self.model.bags, self.likelihood, None
@@ -91,7 +91,7 @@ class LikelihoodTrial:
             found, rows = replace(found, prior=found.prior.scaled(scale)), all_bags.weight
             screen = None if problem.trusted.all() else screen_for(problem, sample, solution.parameters, bag_shares)
             solution, level = all_bags.refine_likelihood(problem, self.features, local, found.prior, solution, screen)
-        learned = Learned(
+        learned = MethodResult(
             problem,
             self.features,
             solution.parameters,
@@ -105,7 +105,7 @@ class LikelihoodTrial:
         # With imperfect totals, the likelihood's own mean is better than their plain sum.
         return learned if problem.suppressed or problem.totals.noise_scale else replace(learned, level=level)
 
-    def with_class_shapes(self, learned: Learned) -> Learned | None:
+    def with_class_shapes(self, learned: MethodResult) -> MethodResult | None:
         """`learned`, moved towards what the classes' shapes suggest. None unless held-out data prefer that."""
         problem, sample, likelihood = self.problem, self.features.sample, self.likelihood
         shapes = Shapes(problem, self.features)
@@ -117,7 +117,7 @@ class LikelihoodTrial:
             return likelihood.at(self.cross_fit.prior, np.hstack(shapes.refits(refits, bag_folds)))
 
         @cache
-        def without_rows() -> HeldOut:
+        def without_rows() -> HeldOutRows:
             if self._holds_out_bags(likelihood.folds):
                 return self._held_out_rows(without_bags(), self.model.bags, likelihood.folds)
             refits = shapes.refits(learned.held_out.parameters, learned.held_out.folds)
@@ -139,10 +139,10 @@ class LikelihoodTrial:
         )
 
     @property
-    def _usual(self) -> Usual | None:
+    def _usual(self) -> Hyperprior | None:
         """None if the user fixed λ."""
         problem = self.problem
-        return Usual.of(len(problem.totals.classes), self.by_label) if problem.settings.penalty is None else None
+        return Hyperprior.of(len(problem.totals.classes), self.by_label) if problem.settings.penalty is None else None
 
     @property
     def parameters(self) -> np.ndarray:
@@ -154,7 +154,7 @@ class LikelihoodTrial:
         """With few bags, a refit that lacks some is much worse than the model, so rows are held out instead."""
         return len(folds) >= _MANY_BAGS and bool(folds.any())
 
-    def _held_out_rows(self, found: CrossFit, bags: np.ndarray, folds: np.ndarray) -> HeldOut:
+    def _held_out_rows(self, found: CrossFit, bags: np.ndarray, folds: np.ndarray) -> HeldOutRows:
         if not self._holds_out_bags(folds):
             return self._by_row_folds
         refits, sample = np.hsplit(found.points, folds.max() + 1), self.features.sample
@@ -163,7 +163,7 @@ class LikelihoodTrial:
         return score_held_out(sample, self.problem.label_basis, refits, every[sample.bags])
 
     @cached_property
-    def _by_row_folds(self) -> HeldOut:
+    def _by_row_folds(self) -> HeldOutRows:
         sample, prior = self.features.sample, self.cross_fit.prior
         kept = 1 - sample.fold_weights / np.maximum(sample.weights, 1e-300)[:, None]
         refits = [
@@ -191,7 +191,7 @@ class LikelihoodTrial:
         return every
 
 
-def _on_sample(problem: Problem, features: Features, kept: np.ndarray | float) -> tuple[RowModel, Likelihood]:
+def _on_sample(problem: Problem, features: MappedSample, kept: np.ndarray | float) -> tuple[RowModel, Likelihood]:
     """The likelihood of the bags that the sample holds whole or in a fair part, with the share `kept` of each row."""
     data, sample = problem.data, features.sample
     size, weights = len(data.bags), sample.weights * kept
@@ -205,4 +205,4 @@ def _on_sample(problem: Problem, features: Features, kept: np.ndarray | float) -
     seen = np.where(whole, held / np.maximum(np.bincount(sample.bags, sample.weights, size), 1e-300), 0)
     counts = counts_of(problem, np.where(whole, seen, distinct / data.bags.rows))
     folds = deal_folds(data.bags.groups[model.bags], len(problem.totals.classes))
-    return model, Likelihood(model, counts.take(model.bags), folds, Shape.of(features.map))
+    return model, Likelihood(model, counts.take(model.bags), folds, FeatureKinds.of(features.map))

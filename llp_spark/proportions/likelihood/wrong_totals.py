@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import chdtri, fdtrc
 
 from llp_spark.data.dataset import Block
-from llp_spark.proportions.bags.counts import Counts, counts_of, modelled
+from llp_spark.proportions.bags.counts import ReportedCounts, counts_of, modelled
 from llp_spark.proportions.bags.posterior import sample_shares
 from llp_spark.proportions.problem import Problem
 
@@ -39,14 +39,14 @@ class Screen:
     bag_effect: float = 0.0
     limit: float = np.inf
 
-    def misses(self, counts: Counts, mean: np.ndarray) -> np.ndarray:
+    def misses(self, counts: ReportedCounts, mean: np.ndarray) -> np.ndarray:
         stretched = self.level + self.slope * (mean - self.centre)
         expected = np.clip(stretched, mean / 10, 1 - (1 - mean) / 10)
         variances = np.maximum(self.dispersion, 1 + self.bag_effect**2 * counts.crowd)
         squares = np.square(counts.residuals(expected, 0.0)) / variances
         return (counts.weight * squares).sum(axis=0) / np.maximum(counts.weight.sum(axis=0), 1e-300)
 
-    def wrong(self, counts: Counts, mean: np.ndarray) -> np.ndarray:
+    def wrong(self, counts: ReportedCounts, mean: np.ndarray) -> np.ndarray:
         return self.misses(counts, mean) >= self.limit
 
 
@@ -68,7 +68,7 @@ def screen_for(problem: Problem, sample: Block, parameters: np.ndarray, shares: 
     return find_screen(counts_of(problem.as_reported), shares.T[modelled(shares.shape[1])])
 
 
-def find_screen(counts: Counts, mean: np.ndarray) -> Screen | None:
+def find_screen(counts: ReportedCounts, mean: np.ndarray) -> Screen | None:
     """From the bags' counts and their fitted shares (classes × bags). None if no totals stand out.
 
     The typical miss is a median, which wrong totals hardly move. The limit is Benjamini and Hochberg's (1995).
@@ -96,7 +96,7 @@ def find_screen(counts: Counts, mean: np.ndarray) -> Screen | None:
     return replace(screen, limit=float(misses[passed[-1]]) * (1 - 1e-9))
 
 
-def _trimmed_line(counts: Counts, mean: np.ndarray) -> Screen:
+def _trimmed_line(counts: ReportedCounts, mean: np.ndarray) -> Screen:
     """The line from fitted to reported shares, through the bags that lie nearest to it (Rousseeuw 1984)."""
     screen = Screen(np.zeros((len(mean), 1)), np.zeros((len(mean), 1)), 1.0)
     for _ in range(_TRIMMINGS):

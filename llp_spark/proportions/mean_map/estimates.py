@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llp_spark.data.dataset import Block
-from llp_spark.proportions.bags.held_out import HeldOut
+from llp_spark.proportions.bags.held_out import HeldOutRows
 from llp_spark.proportions.mean_map.loss import entropy, within_bags
 from llp_spark.proportions.problem import Problem
 from llp_spark.proportions.summary import Interval
@@ -29,7 +29,7 @@ class Bias:
 
 
 def estimate_quality(
-    problem: Problem, sample: Block, held_out: HeldOut, bias: Bias
+    problem: Problem, sample: Block, held_out: HeldOutRows, bias: Bias
 ) -> tuple[Interval | None, Interval | None, Interval | None]:
     """The log-loss, accuracy and, for two classes, AUC on the target."""
     rows = np.flatnonzero(held_out.unseen & (sample.weights > 0))
@@ -72,7 +72,7 @@ def estimate_quality(
     return log_loss if telling else None, accuracy, auc
 
 
-def lead_in_log_loss(problem: Problem, sample: Block, first: HeldOut, second: HeldOut) -> float:
+def lead_in_log_loss(problem: Problem, sample: Block, first: HeldOutRows, second: HeldOutRows) -> float:
     """How much lower the first model's estimated log-loss on held-out rows is than the second's, in standard errors."""
     rows, loss = np.flatnonzero(first.unseen & second.unseen & (sample.weights > 0)), problem.mean_map
     if len(rows) < 2:
@@ -84,7 +84,7 @@ def lead_in_log_loss(problem: Problem, sample: Block, first: HeldOut, second: He
     return float((max(weights @ theirs, 0) - max(weights @ mine, 0)) / (error + 3e-4 * loss.scale))
 
 
-def lead_in_telling_bags(problem: Problem, sample: Block, first: HeldOut, second: HeldOut) -> float:
+def lead_in_telling_bags(problem: Problem, sample: Block, first: HeldOutRows, second: HeldOutRows) -> float:
     """How much likelier the first model finds the held-out rows' own bags than the second does, in standard errors.
 
     A row's chance to lie in a bag is Σ p(y | x) p(bag | y). Unlike the log-loss, this suffers little from sure errors.

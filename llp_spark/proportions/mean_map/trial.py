@@ -8,13 +8,20 @@ import numpy as np
 
 from llp_spark.data.dataset import Block
 from llp_spark.proportions.all_bags import AllBags
-from llp_spark.proportions.bags.held_out import HeldOut, HeldOutBags, score_held_out
+from llp_spark.proportions.bags.held_out import HeldOutBags, HeldOutRows, score_held_out
 from llp_spark.proportions.likelihood.objective import deal_folds
 from llp_spark.proportions.mean_map.bag_shares import estimate_bag_shares
 from llp_spark.proportions.mean_map.estimates import CLEAR_LEAD, lead_in_log_loss
-from llp_spark.proportions.problem import Features, Problem
-from llp_spark.proportions.result import Learned
-from llp_spark.solver.fit_loss import PENALTIES, SAFE_PENALTY, Choice, choose_on_sample, fit_loss, solve_on_sample
+from llp_spark.proportions.problem import MappedSample, Problem
+from llp_spark.proportions.result import MethodResult
+from llp_spark.solver.fit_loss import (
+    PENALTIES,
+    SAFE_PENALTY,
+    PenaltyChoice,
+    choose_on_sample,
+    fit_loss,
+    solve_on_sample,
+)
 
 _REFIT_ROWS = 12_000
 _MOST_NOISE = 100  # in a refit's class means, over that in the model's
@@ -27,15 +34,15 @@ BROKEN = (
 @dataclass(frozen=True)
 class MeanMapTrial:
     problem: Problem
-    features: Features
-    choice: Choice
+    features: MappedSample
+    choice: PenaltyChoice
 
     @staticmethod
-    def of(problem: Problem, features: Features) -> "MeanMapTrial":
+    def of(problem: Problem, features: MappedSample) -> "MeanMapTrial":
         choice = choose_on_sample(problem.data, features.sample, problem.mean_map, _penalties(problem))
         return MeanMapTrial(problem, features, choice)
 
-    def with_features(self, features: Features) -> "MeanMapTrial":
+    def with_features(self, features: MappedSample) -> "MeanMapTrial":
         return self.of(self.problem, features)
 
     def beats(self, other: "MeanMapTrial") -> bool:
@@ -47,11 +54,11 @@ class MeanMapTrial:
         return self.choice.parameters
 
     @cached_property
-    def held_out(self) -> HeldOut:
+    def held_out(self) -> HeldOutRows:
         sample = self.features.sample
         return score_held_out(sample, self.problem.label_basis, self.choice.fold_parameters)
 
-    def finish(self, all_bags: AllBags | None) -> Learned:
+    def finish(self, all_bags: AllBags | None) -> MethodResult:
         problem, features = self.problem, self.features
         fit = fit_loss(problem.data, features.map, features.sample, problem.mean_map, _penalties(problem), self.choice)
         solution, choice, penalty = fit.solution, fit.choice, fit.choice.penalty
@@ -59,7 +66,7 @@ class MeanMapTrial:
             if problem.settings.penalty is None and not choice.impossible:  # the same prior, on more rows
                 penalty *= problem.totals.rows.sum() / all_bags.weight
             solution = all_bags.refine_mean_map(problem, features, penalty, solution)
-        return Learned(
+        return MethodResult(
             problem,
             features,
             solution.parameters,

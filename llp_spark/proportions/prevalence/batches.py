@@ -19,7 +19,7 @@ _SMALL_BATCH = 20  # rows; in a batch this small, one outlying row could raise t
 
 
 @dataclass(frozen=True)
-class Shares:
+class ShareEstimates:
     """Groups × classes, with 95% intervals. unusual: per group, whether it is unlike any mixture of the classes."""
 
     proportion: np.ndarray
@@ -42,7 +42,7 @@ def summaries(probabilities: list[np.ndarray], projections: np.ndarray) -> np.nd
     return np.vstack([projections.T, far_out, np.mean(sureness, axis=0)]).T
 
 
-def estimate_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -> Shares:
+def estimate_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -> ShareEstimates:
     """Each batch's shares, from its number of rows and its means of `row_statistics`."""
     unmixing = reference.unmixing
     probabilities, seen = np.hsplit(means, [len(unmixing.offset)])
@@ -53,7 +53,7 @@ def estimate_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -
     unusual = outside.any(axis=1) | _unlike(reference.probes, unmixing, free, shares, seen, rows)
     found = np.zeros((3, len(rows), len(reference.shared_error)))
     found[:, :, reference.sharpening.classes] = shares, lower, upper
-    return Shares(found[0], found[1], found[2], unusual)
+    return ShareEstimates(found[0], found[1], found[2], unusual)
 
 
 def _project(points: np.ndarray) -> np.ndarray:

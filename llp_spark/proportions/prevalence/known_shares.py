@@ -12,7 +12,7 @@ from scipy.special import pdtr
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.batches import matrix_of
-from llp_spark.proportions.bags.shifts import BagRows, solve_adjustments
+from llp_spark.proportions.bags.shifts import ScoredRows, solve_adjustments
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.model import Predictor
 from llp_spark.solver.objective import softmax
@@ -109,7 +109,7 @@ class Targets:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RowsToShift:
     """Rows to solve with: a row's scores or, where `exact`, the mean probabilities of some rows of a huge bag."""
 
     bags: np.ndarray
@@ -125,33 +125,33 @@ def sample_limit(classes: int) -> int:
 
 def gather(
     predictor: Predictor, present: ByGroup, kept_share: np.ndarray, batch: pa.RecordBatch, weights: np.ndarray
-) -> Evidence:
+) -> RowsToShift:
     """What a batch tells about the bags of `present`. Of each, `kept_share` of the rows are sampled."""
     bags, found = present.positions(batch.column(BAG).to_numpy())
     if not found.any():
-        return Evidence(bags[found], weights[found], found[found], present.values[:0, :-1])
+        return RowsToShift(bags[found], weights[found], found[found], present.values[:0, :-1])
     scores, unusable = predictor.scores(batch if found.all() else batch.filter(found))
     used = ~unusable & (weights[found] > 0)
     scores, bags, weights = scores[used], bags[found][used], weights[found][used]
 
     thinned = kept_share[bags] < 1
     huge, within = np.unique(bags[thinned], return_inverse=True)
-    rows = BagRows(scores[thinned], weights[thinned], within, len(huge))
+    rows = ScoredRows(scores[thinned], weights[thinned], within, len(huge))
     sizes = rows.sum(np.ones(len(within)))
     means = rows.sum(rows.shifted(present.values[huge, :-1])[0]) / sizes[:, None]
     kept = np.random.default_rng([len(bags), *scores[:1].ravel().view(np.uint64)]).random(len(bags)) < kept_share[bags]
     exact = np.arange(kept.sum() + len(huge)) >= kept.sum()
-    return Evidence(
+    return RowsToShift(
         np.append(bags[kept], huge), np.append(weights[kept], sizes), exact, np.vstack([scores[kept], means])
     )
 
 
-def settle(targets: Targets, present: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, ...]:
+def settle(targets: Targets, present: np.ndarray, evidence: RowsToShift) -> tuple[np.ndarray, ...]:
     """For the bags of `evidence`: their positions, new adjustments, filled shares, and how far off they were."""
     bags, within = np.unique(evidence.bags, return_inverse=True)
     targets, present = targets.take(bags), present[bags, :-1].astype(float)
     sample, sums = (
-        BagRows(evidence.values[part], evidence.weights[part], within[part], len(bags))
+        ScoredRows(evidence.values[part], evidence.weights[part], within[part], len(bags))
         for part in (~evidence.exact, evidence.exact)
     )
     sampled, exact = sample.sum(softmax(sample.scores + present[sample.bags])[0]), sums.sum(sums.scores)

@@ -5,14 +5,14 @@ import numpy as np
 from llp_spark.proportions.bags.counts import counts_of
 from llp_spark.proportions.bags.held_out import HeldOutBags
 from llp_spark.proportions.bags.posterior import given_shares
-from llp_spark.proportions.bags.shifts import BagRows, solve_shifts
+from llp_spark.proportions.bags.shifts import ScoredRows, solve_shifts
 from llp_spark.proportions.mean_map.loss import class_scores
 from llp_spark.proportions.model import Reference, Sharpening, Unmixing, WholeBags, probe_directions
 from llp_spark.proportions.prevalence.batches import summaries
 from llp_spark.proportions.prevalence.subgroups import JACKKNIFE_REFITS
 from llp_spark.proportions.prevalence.unmixing import IMPLIED_ROWS, SampleView, class_portions, fit_unmixing
 from llp_spark.proportions.problem import Problem
-from llp_spark.proportions.result import Learned
+from llp_spark.proportions.result import MethodResult
 from llp_spark.proportions.trust.assumption import AssumptionTest
 from llp_spark.solver.objective import softmax
 
@@ -24,7 +24,7 @@ _REAL_OF_REMOVED = 0.5
 _SHARED_ERROR = 0.2  # the part of a row's sampling variance that its subgroup has in common
 
 
-def build_reference(problem: Problem, learned: Learned, assumption: AssumptionTest) -> Reference:
+def build_reference(problem: Problem, learned: MethodResult, assumption: AssumptionTest) -> Reference:
     sample, held_out, precise = learned.features.sample, learned.held_out, _shares_are_precise(problem)
     outputs = sample.design.dot(np.hstack([learned.parameters, probe_directions(learned.features.map)]))
     outputs, projections = np.hsplit(outputs, [learned.parameters.shape[1]])
@@ -64,7 +64,7 @@ def build_reference(problem: Problem, learned: Learned, assumption: AssumptionTe
     return Reference(refits, shared_error, contrast_error, sharpening, unmixing, probes, whole_bags, hidden_contrast)
 
 
-def _whole_bags(problem: Problem, learned: Learned) -> WholeBags | None:
+def _whole_bags(problem: Problem, learned: MethodResult) -> WholeBags | None:
     found = learned.held_out_bags
     if found is None or found.moments is None:
         return None
@@ -89,7 +89,7 @@ def _sharpening(problem: Problem, scores: np.ndarray, weights: np.ndarray, separ
     solving = np.linalg.pinv(np.sqrt(weights)[:, None] * shares) * np.sqrt(weights)
     overall = weights @ best(scores)
     for factor in (1.0, 2.0, 4.0, 8.0):
-        whole = BagRows(factor * scores[:, classes], weights, np.zeros(len(rows), int), 1)
+        whole = ScoredRows(factor * scores[:, classes], weights, np.zeros(len(rows), int), 1)
         shift = solve_shifts(whole, overall[None], np.zeros(1), tolerance=1e-3, max_steps=10)[0]
         candidate = Sharpening(classes, factor, shift)
         probabilities = candidate(scores)
@@ -122,7 +122,7 @@ def _confounding(problem: Problem, held_out: HeldOutBags | None, probabilities: 
     if held_out is None or not (known := problem.shares[held_out.bags].any(axis=1)).any():
         return _MOST_CONFOUNDING
     data, bags, predicted = problem.data, held_out.bags[known], held_out.shares[known]
-    rows = BagRows(probabilities, data.sample_weights, data.sample_bags, len(data.bags))
+    rows = ScoredRows(probabilities, data.sample_weights, data.sample_bags, len(data.bags))
     doubt, weights = rows.sum(1 - np.square(probabilities).sum(axis=1)), rows.sum(np.ones(len(rows.bags)))
     doubt = np.where(weights > 0, doubt / np.maximum(weights, 1e-300), doubt.sum() / weights.sum())
     factors, pattern = problem.totals.noise

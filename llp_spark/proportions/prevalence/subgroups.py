@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 
 from llp_spark.proportions.bags.shifts import adjusted
 from llp_spark.proportions.model import Ensemble, Reference
-from llp_spark.proportions.prevalence.batches import Shares, Z
+from llp_spark.proportions.prevalence.batches import ShareEstimates, Z
 from llp_spark.solver.objective import softmax
 
 _EXPECTED, _VARIANCE, _BASELINE, _LEAST, _MOST, _REFITS = range(6)
@@ -61,7 +61,7 @@ def given_totals(
     return cells.reshape(sums.shape)
 
 
-def subgroup_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -> Shares:
+def subgroup_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -> ShareEstimates:
     """Each subgroup's shares, from its number of rows and its means of `row_statistics`."""
     parts = means.reshape(len(means), -1, len(reference.shared_error))
     shares, refits = parts[:, _EXPECTED], parts[:, _REFITS:]
@@ -74,4 +74,4 @@ def subgroup_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -
     hidden = Z * reference.hidden_contrast * contrast
     below, above = (np.sqrt(squares + np.square(side)) for side in (hidden.clip(None, 0), hidden.clip(0)))
     lower = np.clip(np.maximum(shares - below, parts[:, _LEAST]), 0, shares)
-    return Shares(shares, lower, np.clip(np.minimum(shares + above, parts[:, _MOST]), shares, 1))
+    return ShareEstimates(shares, lower, np.clip(np.minimum(shares + above, parts[:, _MOST]), shares, 1))

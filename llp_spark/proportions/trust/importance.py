@@ -13,7 +13,7 @@ from llp_spark.features.encoder import Category, Encoder
 from llp_spark.features.scaling import Scaler
 from llp_spark.proportions.mean_map.loss import class_scores
 from llp_spark.proportions.problem import Problem
-from llp_spark.proportions.result import Learned
+from llp_spark.proportions.result import MethodResult
 from llp_spark.proportions.summary import Importance
 
 _GROUPS = 64  # more columns than this are swapped in groups, and only the groups that matter are split
@@ -22,7 +22,7 @@ _ROWS = (32, 2000)
 _WORK = 4e7  # rows × swaps × the cost of scoring a row, in kernel features
 
 
-def feature_importance(problem: Problem, learned: Learned) -> tuple[Importance, ...]:
+def feature_importance(problem: Problem, learned: MethodResult) -> tuple[Importance, ...]:
     """Largest first; empty if no column moves the predictions. A lone dense vector is told apart by cell."""
     data, scorer = problem.data, learned.features.map.scorer(learned.parameters)
     names, dense_owner, sparse_owner = _owners(scorer.encoder)

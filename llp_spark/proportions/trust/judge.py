@@ -7,20 +7,20 @@ import numpy as np
 
 from llp_spark.errors import quote_some
 from llp_spark.proportions.bags.counts import counts_of, modelled
-from llp_spark.proportions.bags.held_out import HeldOut, HeldOutBags
+from llp_spark.proportions.bags.held_out import HeldOutBags, HeldOutRows
 from llp_spark.proportions.bags.intercept import Intercept
 from llp_spark.proportions.bags.totals import show_key
 from llp_spark.proportions.mean_map.bounds import condition_number, error_bound, feature_radius, sensitivity
 from llp_spark.proportions.mean_map.estimates import Bias, estimate_quality
 from llp_spark.proportions.problem import Problem
-from llp_spark.proportions.result import Learned
+from llp_spark.proportions.result import MethodResult
 from llp_spark.proportions.summary import BagFit, Trust
 from llp_spark.proportions.trust.assumption import AssumptionTest
 from llp_spark.proportions.trust.bag_features import between_bags, identifying_features, leading_rows
 from llp_spark.proportions.trust.named_bags import may_name
 from llp_spark.proportions.trust.score_check import check_scores
 from llp_spark.proportions.trust.skill import bag_evidence, shares_differ
-from llp_spark.proportions.trust.verdict import CAUTIOUS, UNINFORMATIVE, Evidence, decide
+from llp_spark.proportions.trust.verdict import CAUTIOUS, UNINFORMATIVE, Findings, decide
 
 _SHOWN_BAGS, _WORST_BAGS = 300, 5
 _LOGGED_BAGS = 20
@@ -32,7 +32,7 @@ _SCREENED_MISS = 8.0  # the mean squared miss of a wrong total that is not found
 log = logging.getLogger("llp_spark")
 
 
-def judge(learned: Learned, test: AssumptionTest, by_mean_map: bool) -> Trust:
+def judge(learned: MethodResult, test: AssumptionTest, by_mean_map: bool) -> Trust:
     problem = learned.problem
     # A refit's level leans away from its held-out bags' shares, which would pass for ranking them the wrong way round.
     held_out = Intercept(problem, learned.features.sample).aligned(learned.held_out, learned.parameters)
@@ -46,7 +46,7 @@ def judge(learned: Learned, test: AssumptionTest, by_mean_map: bool) -> Trust:
     if learned.held_out_bags is not None:
         trust = _with_held_out_bags(trust, problem, learned.held_out_bags)
 
-    evidence = Evidence(
+    evidence = Findings(
         bags=int((problem.taught_by & problem.totals.is_reported).sum()),
         holds=True if problem.labelled else test.holds,
         shares_differ=shares_differ(counts_of(problem)),
@@ -87,7 +87,7 @@ def _hidden_errors(problem: Problem) -> float:
     return float(wrong * _SCREENED_MISS / (1 + size * problem.share_spread))
 
 
-def _with_mixing_figures(trust: Trust, learned: Learned, held_out: HeldOut, bias: Bias) -> Trust:
+def _with_mixing_figures(trust: Trust, learned: MethodResult, held_out: HeldOutRows, bias: Bias) -> Trust:
     problem, sample = learned.problem, learned.features.sample
     used = problem.has_shares
     shares, rows = problem.shares[used][:, problem.present], problem.data.bags.rows[used]
@@ -163,7 +163,7 @@ def _estimates_are_firm(trust: Trust, majority: float) -> bool:
     return ranks_well or trust.accuracy.lower > majority + _USEFUL_SHARE * (1 - majority)
 
 
-def _between_bags(learned: Learned) -> float:
+def _between_bags(learned: MethodResult) -> float:
     rows = leading_rows(learned.problem)
     scores = learned.features.sample.design.take(rows).dot(learned.parameters)
     return float(np.mean(between_bags(scores, learned.problem.data.sample_bags[rows])))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from llp_spark.proportions.bags.held_out import HeldOut
-from llp_spark.proportions.bags.shifts import BagRows
+from llp_spark.proportions.bags.held_out import HeldOutRows
+from llp_spark.proportions.bags.shifts import ScoredRows
 from llp_spark.proportions.problem import Problem
 from llp_spark.solver.objective import softmax
 
@@ -55,14 +55,14 @@ class _BagScores:
         return np.average(self.shares, 0, self.sizes)
 
 
-def check_scores(problem: Problem, held_out: HeldOut) -> ScoreCheck:
+def check_scores(problem: Problem, held_out: HeldOutRows) -> ScoreCheck:
     bags = _by_bag(problem, held_out)
     if bags is None or bags.covariance.trace() < _NO_VARIANCE:
         return ScoreCheck()
     return ScoreCheck(_is_possible(bags), _leaning(bags), _evidence(bags))
 
 
-def _by_bag(problem: Problem, held_out: HeldOut) -> _BagScores | None:
+def _by_bag(problem: Problem, held_out: HeldOutRows) -> _BagScores | None:
     data, totals = problem.data, problem.totals
     # With this much to learn from, the rows that a refit saw flatter it by less than the slack.
     unflattered = held_out.unseen | (held_out.parameters[0].size < _SLACK * problem.worth_in_labels)
@@ -76,7 +76,7 @@ def _by_bag(problem: Problem, held_out: HeldOut) -> _BagScores | None:
     weights = portions * sizes[position] / sizes.sum()
     probabilities = softmax(held_out.scores[rows])[0][:, problem.present]
     centred = probabilities - weights @ probabilities
-    means = BagRows(centred, portions, position, len(bags)).sum(centred)
+    means = ScoredRows(centred, portions, position, len(bags)).sum(centred)
 
     shares = problem.shares[bags][:, problem.present]
     overall, (factors, pattern) = np.average(shares, 0, sizes), totals.noise

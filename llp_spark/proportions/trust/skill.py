@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import chdtri, ndtri, stdtr
 
-from llp_spark.proportions.bags.counts import Counts
+from llp_spark.proportions.bags.counts import ReportedCounts
 
 _FALSE_ALARMS = 0.001
 
 
-def bag_evidence(counts: Counts, predicted: np.ndarray, folds: np.ndarray, groups: np.ndarray) -> float:
+def bag_evidence(counts: ReportedCounts, predicted: np.ndarray, folds: np.ndarray, groups: np.ndarray) -> float:
     """How clearly the predicted shares (classes × bags) follow the reported ones, in standard errors of a Gaussian.
 
     It asks only for a correlation, so it serves a rare class, and a model that is too timid, as well as any other.
@@ -41,7 +41,7 @@ def bag_evidence(counts: Counts, predicted: np.ndarray, folds: np.ndarray, group
     return float(-ndtri(max(stdtr(freedom, -product / max(error, 1e-300)), 1e-300)))
 
 
-def shares_differ(counts: Counts) -> bool:
+def shares_differ(counts: ReportedCounts) -> bool:
     """Whether the bags' shares differ clearly more than those of rows dealt at random."""
     overall = np.average(counts.shares, 1, counts.weight * counts.rows + 1e-300)[:, None]
     squares = (counts.weight * counts.squared_misses(np.broadcast_to(overall, counts.count.shape))).sum()

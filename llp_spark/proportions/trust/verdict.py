@@ -23,7 +23,7 @@ _LEAST_SHARE_GAIN = 0.1
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Findings:
     """What the rules look at.
 
     holds: whether a class looks the same in every bag; None if that cannot be tested.
@@ -78,7 +78,7 @@ class Rule:
     """`reason` may mention {keys} and {wrong_bags}."""
 
     name: str
-    applies: Callable[[Evidence], bool]
+    applies: Callable[[Findings], bool]
     reason: str
 
 
@@ -161,7 +161,7 @@ _UNCONFIRMED = (
 )
 
 
-def decide(found: Evidence) -> tuple[str, tuple[str, ...]]:
+def decide(found: Findings) -> tuple[str, tuple[str, ...]]:
     """The verdict, and its reasons."""
 
     def reasons(rules: tuple[Rule, ...]) -> tuple[str, ...]:

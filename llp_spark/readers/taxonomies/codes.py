@@ -9,9 +9,9 @@ import numpy as np
 
 from llp_spark.errors import InputError
 from llp_spark.readers.cells import fold
-from llp_spark.readers.taxonomies.grid import Column, Rows
+from llp_spark.readers.taxonomies.grid import CellGrid, Column
 from llp_spark.readers.taxonomies.layout import NAMES, NODES, TaxonomyLayout
-from llp_spark.readers.taxonomies.readings import Reading, attempt, same_tree
+from llp_spark.readers.taxonomies.readings import TreeReading, attempt, same_tree
 from llp_spark.taxonomy.edges import tree_of_edges
 from llp_spark.taxonomy.paths import MAX_LEVELS, tree_of_paths
 from llp_spark.taxonomy.tree import ROOT, Tree
@@ -21,7 +21,7 @@ _RANGE = re.compile(r"([^-–]+)[-–]([^-–]+)")
 _LAST_CHARACTER = chr(0x10FFFF)
 
 
-def code_readings(rows: Rows, layout: TaxonomyLayout) -> list[Reading]:
+def code_readings(rows: CellGrid, layout: TaxonomyLayout) -> list[TreeReading]:
     """For each column of codes, the trees that its dots and its prefixes make. Where they differ, neither is sure."""
     found = {at: readings for at in _candidates(rows, layout) if (readings := _readings_of(rows, at, layout))}
     if len(found) == 1:
@@ -29,12 +29,12 @@ def code_readings(rows: Rows, layout: TaxonomyLayout) -> list[Reading]:
     return [replace(reading, column=rows.name_of(at)) for at, readings in found.items() for reading in readings]
 
 
-def _candidates(rows: Rows, layout: TaxonomyLayout) -> list[int]:
+def _candidates(rows: CellGrid, layout: TaxonomyLayout) -> list[int]:
     everything = range(len(rows.columns))
     return [at for at in everything if not layout.node_col or fold(rows.name_of(at)) == fold(layout.node_col)]
 
 
-def _readings_of(rows: Rows, at: int, layout: TaxonomyLayout) -> list[Reading]:
+def _readings_of(rows: CellGrid, at: int, layout: TaxonomyLayout) -> list[TreeReading]:
     skip = int(rows.header is None and _is_heading(rows.columns[at]))
     codes = rows.columns[at][skip:]
     names = _names_beside(rows, at)[skip:]
@@ -63,7 +63,7 @@ def _is_heading(cells: Column) -> bool:
     return not _CODE.fullmatch(first) or (is_word and not any(cell.startswith(first) for cell in cells[1:]))
 
 
-def _names_beside(rows: Rows, at: int) -> Column:
+def _names_beside(rows: CellGrid, at: int) -> Column:
     """The column of names, or else a neighbour that holds words."""
     titles = [fold(name) for name in (*NAMES, "description")]
     others = {fold(rows.name_of(other)): cells for other, cells in enumerate(rows.columns) if other != at}

@@ -15,7 +15,7 @@ from llp_spark.readers.layout import option
 from llp_spark.readers.sheet import Sheet
 from llp_spark.readers.taxonomies.layout import LEVEL_WORDS, NAMES, NODES, PARENTS, PATHS, TaxonomyLayout
 from llp_spark.readers.taxonomies.outlines import tree_of_outline
-from llp_spark.readers.taxonomies.readings import Reading, attempt
+from llp_spark.readers.taxonomies.readings import TreeReading, attempt
 from llp_spark.taxonomy.edges import tree_of_edges
 from llp_spark.taxonomy.paths import SEPARATOR, SEPARATOR_IN_NAME, find_paths, split_path, tree_of_paths
 from llp_spark.taxonomy.tree import Tree
@@ -24,7 +24,7 @@ _NO_PARENT = r"null|none|na|n/a|#n/a|nan|\\N|-"
 _SPELLING = "Check its spelling."
 
 
-def named_readings(sheet: Sheet, layout: TaxonomyLayout, ordered: bool) -> list[Reading]:
+def named_readings(sheet: Sheet, layout: TaxonomyLayout, ordered: bool) -> list[TreeReading]:
     """By parents, else by levels, else by paths. ordered: the rows come in the order in which they were written."""
     node = sheet.require(layout.node_col, _SPELLING) if layout.node_col else sheet.find(*NODES)
     parent = sheet.require(layout.parent_col, _SPELLING) if layout.parent_col else sheet.find(*PARENTS)
@@ -88,7 +88,7 @@ def _columns_of_children(sheet: Sheet, parent: int) -> list[int]:
 
 def _rival_levels(
     sheet: Sheet, by_parents: Tree | None, node: int, levels: Sequence[int], layout: TaxonomyLayout
-) -> list[Reading]:
+) -> list[TreeReading]:
     """The reading by levels of a table that also has parents, where those make no tree or another tree."""
     ids = sheet.text(node).to_pylist()
     readings = [reading for reading in _level_readings(sheet, levels, ids, layout, True) if reading.form == "levels"]
@@ -101,7 +101,7 @@ def _rival_levels(
 
 def _level_readings(
     sheet: Sheet, levels: Sequence[int], ids: Sequence[str | None] | None, layout: TaxonomyLayout, ordered: bool
-) -> list[Reading]:
+) -> list[TreeReading]:
     """An empty first level means "as above" only in a table that never writes a top node out twice."""
     whole = attempt(
         layout, "levels", lambda: tree_of_paths(_level_paths(sheet, levels), layout.separator, ids, sheet.source)

@@ -21,7 +21,7 @@ Column = Sequence[str]
 
 
 @dataclass(frozen=True)
-class Rows:
+class CellGrid:
     """columns: trimmed text, "" for an empty cell. header: None where the first row may be either a header or data.
 
     delimited: false for lines that were cut at spaces.

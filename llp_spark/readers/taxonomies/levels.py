@@ -7,13 +7,13 @@ from itertools import takewhile
 
 from llp_spark.errors import quote_some
 from llp_spark.readers.cells import fold
-from llp_spark.readers.taxonomies.grid import Column, Rows
+from llp_spark.readers.taxonomies.grid import CellGrid, Column
 from llp_spark.readers.taxonomies.layout import NODES, TaxonomyLayout
-from llp_spark.readers.taxonomies.readings import Reading, attempt
+from llp_spark.readers.taxonomies.readings import TreeReading, attempt
 from llp_spark.taxonomy.paths import SEPARATOR, SEPARATOR_IN_NAME, tree_of_paths
 
 
-def level_readings(rows: Rows, layout: TaxonomyLayout) -> list[Reading]:
+def level_readings(rows: CellGrid, layout: TaxonomyLayout) -> list[TreeReading]:
     """Never sure, as the last column may as well be a remark."""
     if not rows.delimited or len(rows.columns) < 2 or not layout.allows("levels"):
         return []
@@ -29,13 +29,13 @@ def level_readings(rows: Rows, layout: TaxonomyLayout) -> list[Reading]:
                 f'In {rows.source}, the row "{", ".join(cells)[:200]}" skips a level. Fill it in or, if some columns '
                 "are no levels, list those that are, from the top down, with --level-cols (in Python, levelCols)."
             )
-            return [Reading("levels", None, fault)] if layout.form else []
+            return [TreeReading("levels", None, fault)] if layout.form else []
     if rows.header is None and len(paths[0]) == len(levels) and tops.count(tops[0]) == 1:
-        return [Reading("levels", None, _header_or_path(rows.source, ids, levels), sure=False)]
+        return [TreeReading("levels", None, _header_or_path(rows.source, ids, levels), sure=False)]
     return attempt(layout, "levels", partial(tree_of_paths, paths, layout.separator, ids, rows.source), sure=False)
 
 
-def _ids_and_levels(rows: Rows) -> tuple[Column | None, Sequence[Column]]:
+def _ids_and_levels(rows: CellGrid) -> tuple[Column | None, Sequence[Column]]:
     """The first column holds ids if its name says so or, with no header, if nothing in it repeats."""
     first = rows.columns[0]
     if rows.header is None:

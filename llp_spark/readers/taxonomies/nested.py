@@ -13,10 +13,10 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.readers.cells import fold
 from llp_spark.readers.layout import option
 from llp_spark.readers.sheet import Sheet, sheet_of_arrow
-from llp_spark.readers.taxonomies.grid import Rows
+from llp_spark.readers.taxonomies.grid import CellGrid
 from llp_spark.readers.taxonomies.layout import NAMES, NODES, PARENTS, TaxonomyLayout
 from llp_spark.readers.taxonomies.outlines import tree_of_names
-from llp_spark.readers.taxonomies.readings import Reading, attempt
+from llp_spark.readers.taxonomies.readings import TreeReading, attempt
 from llp_spark.taxonomy.edges import tree_of_edges
 from llp_spark.taxonomy.paths import MAX_LEVELS
 from llp_spark.taxonomy.tree import Tree
@@ -40,7 +40,7 @@ class _Entry:
     key: str | None = None
 
 
-def read_json(text: str, source: str, layout: TaxonomyLayout) -> tuple[list[Reading], Sheet | Rows | None]:
+def read_json(text: str, source: str, layout: TaxonomyLayout) -> tuple[list[TreeReading], Sheet | CellGrid | None]:
     """The readings of the nesting, and the table that the file also is, if it is one."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{source} is over the limit of {MAX_CHARACTERS:,} characters for JSON. Give an edge list.")
@@ -50,7 +50,7 @@ def read_json(text: str, source: str, layout: TaxonomyLayout) -> tuple[list[Read
         raise _too_deep(source) from None
 
 
-def _read(document: Any, source: str, layout: TaxonomyLayout) -> tuple[list[Reading], Sheet | Rows | None]:
+def _read(document: Any, source: str, layout: TaxonomyLayout) -> tuple[list[TreeReading], Sheet | CellGrid | None]:
     id_fields = [layout.node_col] if layout.node_col else NODES
     parent_fields = [layout.parent_col] if layout.parent_col else PARENTS
     records = list(_records(document, id_fields))
@@ -59,7 +59,7 @@ def _read(document: Any, source: str, layout: TaxonomyLayout) -> tuple[list[Read
         readings = _nested_readings(records, id_fields, source, layout) if nests else []
         return readings, _sheet(with_parents, source)
     if links := [item for item in _listed_objects(document) if all(_field(item, [end]) for end in _LINK_ENDS)]:
-        return [], Rows(source, [[_field(link, [end]) or "" for link in links] for end in _LINK_ENDS], _LINK_ENDS)
+        return [], CellGrid(source, [[_field(link, [end]) or "" for link in links] for end in _LINK_ENDS], _LINK_ENDS)
     if records:
         readings = _nested_readings(records, id_fields, source, layout)
         return readings, None if readings and readings[0].sure else _sheet(records, source)
@@ -73,7 +73,7 @@ def _read(document: Any, source: str, layout: TaxonomyLayout) -> tuple[list[Read
 
 def _nested_readings(
     records: Sequence[Record], id_fields: Sequence[str], source: str, layout: TaxonomyLayout
-) -> list[Reading]:
+) -> list[TreeReading]:
     """Sure where records are held in the field "children", or in one field that comes again at the next level."""
     entries = _record_entries(records, id_fields, source)
     keys = {entry.key for entry in entries} - {None}
@@ -97,13 +97,13 @@ def _first_fields(document: Any) -> list[str]:
     return list(dict.fromkeys(key for key, value in starts if isinstance(value, str)))[::-1]
 
 
-def _keyed_rows(document: Any, source: str) -> Rows | None:
+def _keyed_rows(document: Any, source: str) -> CellGrid | None:
     """An object as a table of its keys, which may be codes, and of its values where they are all text."""
     if not isinstance(document, dict) or not document:
         return None
     if all(isinstance(value, str | None) for value in document.values()):
-        return Rows(source, [list(document), [value or "" for value in document.values()]])
-    return Rows(source, [list(document)], ["id"])
+        return CellGrid(source, [list(document), [value or "" for value in document.values()]])
+    return CellGrid(source, [list(document)], ["id"])
 
 
 def _parse(text: str, source: str) -> Any:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from llp_spark.errors import InputError
-from llp_spark.readers.taxonomies.grid import Column, Rows
+from llp_spark.readers.taxonomies.grid import CellGrid, Column
 from llp_spark.readers.taxonomies.layout import TaxonomyLayout
-from llp_spark.readers.taxonomies.readings import Reading, attempt
+from llp_spark.readers.taxonomies.readings import TreeReading, attempt
 from llp_spark.taxonomy.paths import MAX_LEVELS, SEPARATOR, SEPARATOR_IN_NAME, tree_of_paths
 from llp_spark.taxonomy.tree import Tree
 
 _INDENT = re.compile(r"(?:\s|[-*+•│├└─]+\s)*")
 
 
-def column_outline_readings(rows: Rows, layout: TaxonomyLayout, ordered: bool) -> list[Reading]:
+def column_outline_readings(rows: CellGrid, layout: TaxonomyLayout, ordered: bool) -> list[TreeReading]:
     """The leading columns, if each row fills exactly one of them."""
     skip = int(rows.header is None and all(cells[0] for cells in rows.columns[:2]))
     filled = [0] * (len(rows.columns[0]) - skip)
@@ -28,7 +28,7 @@ def column_outline_readings(rows: Rows, layout: TaxonomyLayout, ordered: bool) -
     return []
 
 
-def indented_readings(lines: Sequence[str], source: str, layout: TaxonomyLayout) -> list[Reading]:
+def indented_readings(lines: Sequence[str], source: str, layout: TaxonomyLayout) -> list[TreeReading]:
     """Lines that are indented by spaces, tabs or bullets. Sure where most are, as no slip does that."""
     indents = [len(line) - len(_INDENT.sub("", line, count=1)) for line in lines]
     if min(indents) < indents[0] or max(indents) == indents[0]:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from llp_spark.readers.taxonomies.grid import Column, Rows
+from llp_spark.readers.taxonomies.grid import CellGrid, Column
 from llp_spark.readers.taxonomies.layout import TaxonomyLayout
-from llp_spark.readers.taxonomies.readings import Reading, attempt
+from llp_spark.readers.taxonomies.readings import TreeReading, attempt
 from llp_spark.taxonomy.edges import tree_of_edges
 from llp_spark.taxonomy.tree import ROOT, Tree
 
@@ -13,7 +13,7 @@ PAIR_FORMS = ("parent-child", "child-parent")
 _SMALLEST_FAMILY = 1.5  # children a parent, on average. Below that, the rows are ids beside names, a few of them alike
 
 
-def pair_readings(rows: Rows, layout: TaxonomyLayout) -> list[Reading]:
+def pair_readings(rows: CellGrid, layout: TaxonomyLayout) -> list[TreeReading]:
     """The first column and its partner, either way round. Sure only where they lead every row and make one tree."""
     if len(rows.columns) < 2:
         return []
@@ -41,7 +41,7 @@ def pair_readings(rows: Rows, layout: TaxonomyLayout) -> list[Reading]:
     return [reading for reading in readings if reading.tree or chained or layout.form]
 
 
-def referring_column(rows: Rows) -> int | None:
+def referring_column(rows: CellGrid) -> int | None:
     """The first column that pairs at least half of the rows with other rows' ids, as parents or as children."""
     ids = set(rows.columns[0]) - {""}
     for at, cells in enumerate(rows.columns[1:], 1):

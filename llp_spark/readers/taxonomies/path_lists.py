@@ -7,10 +7,10 @@ from functools import partial
 
 from llp_spark.errors import InputError
 from llp_spark.readers.cells import fold
-from llp_spark.readers.taxonomies.grid import Rows
+from llp_spark.readers.taxonomies.grid import CellGrid
 from llp_spark.readers.taxonomies.layout import NODES, TaxonomyLayout
 from llp_spark.readers.taxonomies.pairs import pair_readings
-from llp_spark.readers.taxonomies.readings import Reading, attempt
+from llp_spark.readers.taxonomies.readings import TreeReading, attempt
 from llp_spark.taxonomy.paths import split_path, tree_of_paths
 from llp_spark.taxonomy.tree import Tree
 
@@ -26,7 +26,7 @@ def only_cell(line: str) -> str:
     return line[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', line) else line
 
 
-def line_readings(lines: Sequence[str], rows: Rows, layout: TaxonomyLayout, contested: bool) -> list[Reading]:
+def line_readings(lines: Sequence[str], rows: CellGrid, layout: TaxonomyLayout, contested: bool) -> list[TreeReading]:
     """One path a line, or a column of them among the `rows` that the lines were cut into.
 
     contested: the lines can be read in another way, so a few separators in them prove nothing.
@@ -39,7 +39,7 @@ def line_readings(lines: Sequence[str], rows: Rows, layout: TaxonomyLayout, cont
         return []
     pairs = []
     if set(map(len, paths)) == {2} and (layout.form or _are_chained(paths)):
-        pairs = pair_readings(Rows(rows.source, list(zip(*paths, strict=True))), layout)
+        pairs = pair_readings(CellGrid(rows.source, list(zip(*paths, strict=True))), layout)
     with_ids = _id_readings(lines, rows.source, layout, contested)
     if not pairs and any(reading.sure and reading.tree for reading in with_ids):
         return with_ids
@@ -52,7 +52,7 @@ def line_readings(lines: Sequence[str], rows: Rows, layout: TaxonomyLayout, cont
     return [*(replace(reading, sure=False) for reading in pairs), *with_ids, *plain]
 
 
-def column_readings(rows: Rows, layout: TaxonomyLayout, contested: bool) -> list[Reading]:
+def column_readings(rows: CellGrid, layout: TaxonomyLayout, contested: bool) -> list[TreeReading]:
     """Each column that holds paths. Ids are in the column named for them or, with no header, in the first."""
     mark = layout.separator.strip() or layout.separator
     holding = [at for at, cells in enumerate(rows.columns) if any(mark in cell for cell in cells)]
@@ -77,7 +77,7 @@ def column_readings(rows: Rows, layout: TaxonomyLayout, contested: bool) -> list
     return readings
 
 
-def _id_readings(lines: Sequence[str], source: str, layout: TaxonomyLayout, contested: bool) -> list[Reading]:
+def _id_readings(lines: Sequence[str], source: str, layout: TaxonomyLayout, contested: bool) -> list[TreeReading]:
     matched = [match for line in lines if (match := _ID_AND_PATH.fullmatch(line))]
     ids = [match["id"] for match in matched]
     vary = layout.form == "id-paths" or _are_numbered(ids) or 2 * len(set(ids)) > len(ids) + 1

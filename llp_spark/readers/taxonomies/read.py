@@ -10,19 +10,20 @@ from typing import Any
 from llp_spark.errors import InputError, quote_some
 from llp_spark.grammar.patterns import matches
 from llp_spark.readers.cells import fold, text_of
+from llp_spark.readers.cluster import Cluster
 from llp_spark.readers.files import SeveralFilesError, is_local_file, read_text
 from llp_spark.readers.sheet import Sheet, read_sheet
 from llp_spark.readers.taxonomies.codes import code_readings
 from llp_spark.readers.taxonomies.columns import named_readings
 from llp_spark.readers.taxonomies.formats import dump_columns, tree_of_families, tree_of_obo
-from llp_spark.readers.taxonomies.grid import TOP_LINES, Rows
+from llp_spark.readers.taxonomies.grid import TOP_LINES, CellGrid
 from llp_spark.readers.taxonomies.layout import PATHS, TaxonomyLayout
 from llp_spark.readers.taxonomies.levels import level_readings
 from llp_spark.readers.taxonomies.nested import read_json
 from llp_spark.readers.taxonomies.outlines import column_outline_readings, indented_readings
 from llp_spark.readers.taxonomies.pairs import PAIR_FORMS, pair_readings, referring_column
 from llp_spark.readers.taxonomies.path_lists import column_readings, line_readings, only_cell
-from llp_spark.readers.taxonomies.readings import USUAL_FORMS, Reading, choose, same_tree
+from llp_spark.readers.taxonomies.readings import USUAL_FORMS, TreeReading, choose, same_tree
 from llp_spark.taxonomy.edges import tree_of_edges
 from llp_spark.taxonomy.paths import split_path, tree_of_paths
 from llp_spark.taxonomy.tree import Tree
@@ -34,15 +35,15 @@ _UNREAD = ("yml", "yaml", "xml", "owl")
 _FILLED_LINE = re.compile(r"^(?![ \t]*(?:#|```|\"#)|[\s,;|]*?$).+", re.MULTILINE)
 
 
-def read_tree(spark: Any, source: Any, layout: TaxonomyLayout) -> Tree:
+def read_tree(cluster: Cluster | None, source: Any, layout: TaxonomyLayout) -> Tree:
     """Read a path, a table name, a DataFrame, an Arrow table, or a dict from child to parent."""
     if isinstance(source, Mapping):
         return _tree_of_dict(source, layout)
     suffix = suffix_of(source)
-    text = _text_of(spark, source, layout)
+    text = _text_of(cluster, source, layout)
     if text is not None and (tree := _tree_of_text(text, os.fspath(source), layout)):
         return tree
-    sheet = read_sheet(spark, source, layout.headings, encoding=layout.encoding)
+    sheet = read_sheet(cluster, source, layout.headings, encoding=layout.encoding)
     sheet = sheet.filter(~matches(sheet.text(0), "```"))  # it ends a table that was copied from Markdown
     ordered = text is not None or suffix in _WORKBOOKS or hasattr(source, "iloc")
     headed = suffix not in _WORKBOOKS or not set(map(fold, sheet.names)).isdisjoint(map(fold, layout.headings))
@@ -62,7 +63,7 @@ def _tree_of_dict(source: Mapping, layout: TaxonomyLayout) -> Tree:
     return tree_of_edges(nodes, [parent or None for parent in parents], None, "the dict", layout.several_parents)
 
 
-def _text_of(spark: Any, source: Any, layout: TaxonomyLayout) -> str | None:
+def _text_of(cluster: Cluster | None, source: Any, layout: TaxonomyLayout) -> str | None:
     """None unless the source is one file of text."""
     if not isinstance(source, str | os.PathLike) or suffix_of(source) in ("parquet", *_WORKBOOKS):
         return None
@@ -70,7 +71,7 @@ def _text_of(spark: Any, source: Any, layout: TaxonomyLayout) -> str | None:
     if os.path.isdir(location) or not (is_local_file(location) or suffix_of(location) in _TEXT):
         return None
     try:
-        return read_text(spark, location, layout.encoding)
+        return read_text(cluster, location, layout.encoding)
     except SeveralFilesError:
         return None
 
@@ -102,12 +103,12 @@ def _tree_of_text(text: str, source: str, layout: TaxonomyLayout) -> Tree | None
     lines = _FILLED_LINE.findall(text)
     if suffix == "taxonomy":
         return tree_of_families(lines, source, layout.several_parents)
-    rows = Rows.of_lines(lines, source)
+    rows = CellGrid.of_lines(lines, source)
     untitled = lines[1:] if _has_title(text, lines, layout) else lines
     readings = _pathless_readings(rows, layout) + indented_readings(untitled, source, layout)
     readings = line_readings(untitled, rows, layout, any(reading.tree for reading in readings)) + readings
     if not readings and rows.delimited:  # the delimiter may be part of the names, as in `A01 Fever, typhoid`
-        readings = code_readings(Rows.of_words(lines, source), layout)
+        readings = code_readings(CellGrid.of_words(lines, source), layout)
     return choose(readings, source, layout, f' It starts with "{lines[0][:200]}".')
 
 
@@ -135,19 +136,23 @@ def _has_title(text: str, lines: list[str], layout: TaxonomyLayout) -> bool:
 
 
 def _choose_for(
-    table: Sheet | Rows, readings: list[Reading], layout: TaxonomyLayout, ordered: bool = True, headed: bool = True
+    table: Sheet | CellGrid,
+    readings: list[TreeReading],
+    layout: TaxonomyLayout,
+    ordered: bool = True,
+    headed: bool = True,
 ) -> Tree:
     if isinstance(table, Sheet):
         if named := named_readings(table, layout, ordered):
             return choose(readings + named, table.source, layout)
-        table = Rows.of_sheet(table, headed)
+        table = CellGrid.of_sheet(table, headed)
     header = quote_some((table.name_of(at)[:60] for at in range(len(table.columns))), limit=12)
     readings = _pathless_readings(table, layout, ordered) + readings
     readings = column_readings(table, layout, any(reading.tree for reading in readings)) + readings
     return choose(readings, table.source, layout, f" Its header reads {header}.")
 
 
-def _pathless_readings(rows: Rows, layout: TaxonomyLayout, ordered: bool = True) -> list[Reading]:
+def _pathless_readings(rows: CellGrid, layout: TaxonomyLayout, ordered: bool = True) -> list[TreeReading]:
     if not rows.columns or rows.starts_with_label:
         return []
     readings = column_outline_readings(rows, layout, ordered) or pair_readings(rows, layout)
@@ -163,7 +168,7 @@ def _pathless_readings(rows: Rows, layout: TaxonomyLayout, ordered: bool = True)
     return levels + readings
 
 
-def _goes_below_pairs(rows: Rows) -> bool:
+def _goes_below_pairs(rows: CellGrid) -> bool:
     """Whether the third column tells apart rows that start alike, so that to read only pairs would drop a level."""
     pairs, triples = (set(zip(*rows.columns[:width], strict=True)) for width in (2, 3))
     return len(triples) > len(pairs)

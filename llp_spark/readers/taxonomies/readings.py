@@ -22,7 +22,7 @@ _ELSE = "If none is, name the columns with --node-col and --parent-col, or with 
 
 
 @dataclass(frozen=True)
-class Reading:
+class TreeReading:
     """One way to read a source, with the tree that it makes or else its fault.
 
     sure: the source's own structure, or a column name that the docs define, bears it out. Otherwise it is only offered.
@@ -40,17 +40,17 @@ class Reading:
 
 def attempt(
     layout: TaxonomyLayout, form: str, build: Callable[[], Tree], sure: bool = True, column: str | None = None
-) -> list[Reading]:
+) -> list[TreeReading]:
     """The reading that `build` gives; none if the user named another form."""
     if not layout.allows(form):
         return []
     try:
-        return [Reading(form, build(), sure=sure, column=column)]
+        return [TreeReading(form, build(), sure=sure, column=column)]
     except InputError as error:
-        return [Reading(form, None, str(error), sure, column)]
+        return [TreeReading(form, None, str(error), sure, column)]
 
 
-def choose(readings: Sequence[Reading], source: str, layout: TaxonomyLayout, header: str = "") -> Tree:
+def choose(readings: Sequence[TreeReading], source: str, layout: TaxonomyLayout, header: str = "") -> Tree:
     """The one tree that is sure or that the user named. Otherwise an error that gives the options to paste."""
     made = [(reading, reading.tree) for reading in readings if reading.tree is not None]
     trees = [tree for reading, tree in made if reading.sure] or [tree for _, tree in made if layout.form]
@@ -81,7 +81,7 @@ def _parent_of(tree: Tree) -> dict[str, str]:
     return {node: tree.nodes[up] for node, up in zip(tree.nodes[1:], tree.parents[1:].tolist(), strict=True)}
 
 
-def _offer(reading: Reading, tree: Tree, rivals: Sequence[Tree]) -> str:
+def _offer(reading: TreeReading, tree: Tree, rivals: Sequence[Tree]) -> str:
     """The option, what it gives, and a node whose place tells it from the other readings."""
     column = f" --node-col {shlex.quote(reading.column)}" if reading.column else ""
     own = _parent_of(tree)

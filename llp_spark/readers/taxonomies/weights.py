@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llp_spark.errors import InputError
+from llp_spark.readers.cluster import Cluster
 from llp_spark.readers.layout import ProportionsLayout
 from llp_spark.readers.numbers import read_numbers
 from llp_spark.readers.sheet import read_sheet
@@ -38,9 +39,9 @@ def weights_table(taxonomy: Hierarchy) -> pa.Table:
     )
 
 
-def read_weights(spark: Any, source: Any, taxonomy: AnyHierarchy) -> AnyHierarchy:
+def read_weights(cluster: Cluster | None, source: Any, taxonomy: AnyHierarchy) -> AnyHierarchy:
     """`taxonomy` with the stored counts, and with the stored tree if it has none of its own."""
-    sheet = read_sheet(spark, source, _COLUMNS)
+    sheet = read_sheet(cluster, source, _COLUMNS)
     if sheet.separator:  # in CSV, we wrote an apostrophe before whatever a spreadsheet would compute
         unescaped = (pc.replace_substring_regex(cells, r"^'(\s*[-+=@])", r"\1") for cells in sheet.columns)
         sheet = replace(sheet, columns=tuple(unescaped))

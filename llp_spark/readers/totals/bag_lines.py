@@ -29,7 +29,7 @@ log = logging.getLogger("llp_spark")
 
 
 @dataclass(frozen=True)
-class BagRows:
+class BagLines:
     """bags: for each row of `sheet`, its position among the data's keys.
 
     rows: how many rows named a bag. respelt: the bags that were spelt another way. unused_bags: the table's others.
@@ -44,7 +44,7 @@ class BagRows:
 
 def find_bag_rows(
     sheet: Sheet, roles: Roles, fields: Sequence[KeyField], keys: pa.Array, layout: ProportionsLayout, is_part: bool
-) -> BagRows:
+) -> BagLines:
     """`is_part`: these are only some of the data's bags, so it may be that none is listed."""
     listed, codes = encode(spell_keys([sheet.columns[at] for at in roles.keys], fields, keys, sheet.place))
     found, respelt = locate(keys, listed, fields)
@@ -84,7 +84,7 @@ def find_bag_rows(
     kept = (bags >= 0) & np.any([~is_empty(sheet.columns[at]) for at in cells], axis=0)
     kept |= (bags >= 0) & (np.bincount(codes, kept)[codes] == 0)
     unused_bags = int((~matches(other_bags, headings.TOTAL)).sum())
-    return BagRows(sheet.filter(kept).check(), bags[kept], len(sheet) - len(others), respelt, unused_bags)
+    return BagLines(sheet.filter(kept).check(), bags[kept], len(sheet) - len(others), respelt, unused_bags)
 
 
 def show_keys(keys: pa.Array) -> str:

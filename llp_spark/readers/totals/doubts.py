@@ -8,13 +8,13 @@ from llp_spark.errors import InputError
 from llp_spark.readers.layout import COUNTS, SKIP, to_paste
 from llp_spark.readers.numbers import holds_numbers, read_numbers
 from llp_spark.readers.totals import headings
-from llp_spark.readers.totals.bag_lines import BagRows
+from llp_spark.readers.totals.bag_lines import BagLines
 from llp_spark.readers.totals.headings import is_like
 from llp_spark.readers.totals.sums import is_near
 from llp_spark.readers.totals.tabulation import Tabulation
 
 
-def check_no_rival_total(table: Tabulation, found: BagRows) -> None:
+def check_no_rival_total(table: Tabulation, found: BagLines) -> None:
     """A total that the user did not name, as of impressions, is in doubt if another column counts the rows."""
     sheet, listed = found.sheet, table.first_row >= 0
 

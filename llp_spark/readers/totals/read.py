@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from llp_spark.errors import InputError
 from llp_spark.proportions.bags.totals import Totals
+from llp_spark.readers.cluster import Cluster
 from llp_spark.readers.keys import KeyField
 from llp_spark.readers.layout import COUNTS, SKIP, ProportionsLayout, option
-from llp_spark.readers.sheet import MAX_ROWS, Session, Sheet, read_sheet
+from llp_spark.readers.sheet import MAX_ROWS, Sheet, read_sheet
 from llp_spark.readers.totals.bag_lines import MISSING_REMEDY, find_bag_rows, show_keys
 from llp_spark.readers.totals.classes import Known, confirm_classes, with_total_labels
 from llp_spark.readers.totals.dicts import as_table
@@ -38,7 +39,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableReading:
     """How a table was read. The parts of a large one share all of it but the `tally`.
 
     names: its reported classes. column_notes: what the user should know of its columns.
@@ -73,13 +74,13 @@ class ReportedProportions:
     labels: Sequence[str] = ()
     listed_bags: int | None = None
     listed_rows: int | None = None
-    settled: Reading | None = None
+    settled: TableReading | None = None
 
     def match(self, keys: pa.Array, rows: np.ndarray) -> Totals:
         """The totals of the data's bags, given their distinct keys and their rows, in the order of `keys`."""
         return self.read(keys, rows)[0]
 
-    def read(self, keys: pa.Array, rows: np.ndarray) -> tuple[Totals, Reading]:
+    def read(self, keys: pa.Array, rows: np.ndarray) -> tuple[Totals, TableReading]:
         keys, layout, settled = _checked_keys(keys, rows), self.layout, self.settled
 
         # 1. Find the rows that are bags, and add them up.
@@ -124,7 +125,7 @@ class ReportedProportions:
             withheld=totals.is_withheld.sum(),
             absent=(table.first_row < 0).sum(),
         )
-        reading = Reading(table.roles, table.names, units, is_out_of_rows, tuple(notes), tally)
+        reading = TableReading(table.roles, table.names, units, is_out_of_rows, tuple(notes), tally)
         unused = found.unused_bags if self.listed_bags is None else self.listed_bags - int(tally.listed)
         told = reading.notes(self.listed_rows or len(self.sheet), totals, totals.rough_counts(totals.known))
         return replace(totals, unused_bags=unused, notes=told), reading
@@ -141,7 +142,7 @@ class ReportedProportions:
 
 
 def read_proportions(
-    spark: Session,
+    cluster: Cluster | None,
     source: Any,
     fields: Sequence[KeyField],
     layout: ProportionsLayout = ProportionsLayout(),  # noqa: B008 (frozen)
@@ -163,7 +164,7 @@ def read_proportions(
         *(layout.add_up_over or ()),
     ]
     sheet = read_sheet(
-        spark,
+        cluster,
         source,
         [name for name in named if name],
         keys=bag_names,

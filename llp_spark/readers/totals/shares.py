@@ -18,7 +18,7 @@ _NOISE_REACH = 6  # standard deviations; Laplace noise has long tails
 
 
 @dataclass(frozen=True)
-class Shares:
+class ReportedShares:
     """`values` has a column for each reported class and, if the remainder is a class, a last one for it."""
 
     values: np.ndarray
@@ -78,7 +78,7 @@ def check_values(table: Tabulation, units: str) -> int:
     return 0 if layout.withholds_counts else int(nearly.sum())
 
 
-def compute_shares(table: Tabulation, units: str) -> Shares:
+def compute_shares(table: Tabulation, units: str) -> ReportedShares:
     """An absent bag that was not skipped is one whose counts are suppressed."""
     layout, rows, total = table.layout, table.rows, table.total
     suppressed = np.isnan(table.values) & layout.withholds_counts
@@ -104,7 +104,7 @@ def compute_shares(table: Tabulation, units: str) -> Shares:
     shares = np.where(unknown, np.nan, counts / np.where(population > 0, population, 1)[:, None])
     if units != COUNTS and not table.has_rest_class:
         population = np.where(layout.ignore_rest & ~np.isnan(total), population, np.where(np.isnan(total), rows, total))
-    return Shares(shares, np.where(population > 0, population, rows), suppressed)
+    return ReportedShares(shares, np.where(population > 0, population, rows), suppressed)
 
 
 def _slack(table: Tabulation) -> float:

@@ -17,7 +17,7 @@ from llp_spark.readers.numbers import read_numbers
 from llp_spark.readers.sheet import Sheet
 from llp_spark.readers.totals import headings
 from llp_spark.readers.totals.adding_up import add_columns, add_rows, counted_once
-from llp_spark.readers.totals.bag_lines import BagRows
+from llp_spark.readers.totals.bag_lines import BagLines
 from llp_spark.readers.totals.bag_totals import add_totals
 from llp_spark.readers.totals.contests import check_no_repeats, check_one_contest, keep_filled, refined
 from llp_spark.readers.totals.roles import Roles
@@ -95,7 +95,7 @@ def plain_names(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def tabulate(
-    found: BagRows, roles: Roles, keys: pa.Array, rows: np.ndarray, layout: ProportionsLayout, labels: Sequence[str]
+    found: BagLines, roles: Roles, keys: pa.Array, rows: np.ndarray, layout: ProportionsLayout, labels: Sequence[str]
 ) -> Tabulation:
     """`labels`: classes of a long table that these rows need not hold."""
     sheet, bags, size = found.sheet, found.bags, len(keys)

@@ -13,7 +13,7 @@ from llp_spark.features.numerals import FEW_VALUES, NumberForm
 from llp_spark.readers.files import ENCODING_REMEDY
 from llp_spark.readers.headers import HEADER_WITHIN
 from llp_spark.tables.csv.layout import find_charset, find_layout
-from llp_spark.tables.csv.survey import Cells, CsvFiles, check_rows, count_lines, survey
+from llp_spark.tables.csv.survey import ColumnContents, CsvFiles, check_rows, count_lines, survey
 from llp_spark.tables.csv.types import (
     FRACTIONS,
     NUMBERS,
@@ -125,7 +125,7 @@ def _of_surveyed_files(rows: DataFrame, surveyed: set[Row], present: set[Row], s
     return rows.where(F.col("_metadata.file_path").isin([file.file_path for file in surveyed]))
 
 
-def _check_no_strays(cells: DataFrame, name: str, held: Cells, source: str, was_numbers: bool) -> None:
+def _check_no_strays(cells: DataFrame, name: str, held: ColumnContents, source: str, was_numbers: bool) -> None:
     """One "unknown" among ages would make every age a category. 1, 2 and 3+ are categories, and so are most codes.
 
     A fit reads bounds such as >10 from the text. A model that was fitted to plain numbers knows none.

@@ -81,7 +81,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Cells:
+class ColumnContents:
     """What one column holds. `places_vary`: its numbers do not all have as many decimal places."""
 
     spellings: Spelling
@@ -94,7 +94,7 @@ class Cells:
 class Findings:
     """`headers`: how often each file has the header. `has_run_on`: a cell of several lines starts with a quote."""
 
-    columns: list[Cells]
+    columns: list[ColumnContents]
     headers: set[int]
     has_breaks: bool
     is_ragged: bool
@@ -144,9 +144,9 @@ def survey(files: CsvFiles) -> Findings:
     )
 
 
-def _cells(groups: Sequence[Row]) -> Cells:
+def _cells(groups: Sequence[Row]) -> ColumnContents:
     places = {count for group in groups for count in (group.fewest_places, group.most_places)} - {None}
-    return Cells(
+    return ColumnContents(
         spellings=Spelling(reduce(or_, (group.spellings for group in groups), 0)),
         places_vary=len(places) > 1,
         numbers=sum(group.numbers for group in groups),

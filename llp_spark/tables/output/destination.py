@@ -10,8 +10,8 @@ from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.readers.files import spark_errors
 from llp_spark.tables import locations
+from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.locations import Location
 from llp_spark.tables.output.delta_table import DeltaTarget
 from llp_spark.tables.output.files import renamable_path, write_files

@@ -24,7 +24,7 @@ _PRIOR_ROWS = 0.5  # the pull towards the first expert alone, which keeps the we
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutChoices:
     """Held-out choices, each a run of cells with one cell per branch.
 
     scores: terms × cells. lengths, taken, weights: per choice, its branches, the one it took, and its row's weight.
@@ -62,13 +62,13 @@ def fork_levels(layout: Layout, class_weights: np.ndarray) -> np.ndarray:
 
 def score_held_out(
     layout: Layout, levels: np.ndarray, experts: Sequence[np.ndarray], choices: Sequence[Choices]
-) -> HeldOut:
+) -> HeldOutChoices:
     tables, scores = [layout.tables(expert) for expert in experts], []
     for part in choices:
         found = np.stack([part.design.dot(table[part.fork]) for table in tables])
         found = (found - found.mean(axis=2, keepdims=True)).reshape(len(experts), -1)
         scores.append(np.vstack([found, levels[part.fork] * found], dtype=np.float32))
-    return HeldOut(
+    return HeldOutChoices(
         np.hstack(scores),
         np.concatenate([np.full(len(part.weights), layout.forks[part.fork].branches) for part in choices]),
         np.concatenate([part.branches for part in choices]),
@@ -77,7 +77,7 @@ def score_held_out(
     )
 
 
-def fit_blend(folds: Sequence[HeldOut], deepest: float = 1.0, signed: Sequence[int] = ()) -> Blend:
+def fit_blend(folds: Sequence[HeldOutChoices], deepest: float = 1.0, signed: Sequence[int] = ()) -> Blend:
     """The likeliest blend in which only the `signed` experts have a negative weight at a level up to `deepest`."""
     experts = len(folds[0].scores) // 2
     first_alone = np.eye(2 * experts)[0]
@@ -111,7 +111,7 @@ def branch_log_probabilities(logits: np.ndarray, lengths: np.ndarray) -> np.ndar
     return shifted
 
 
-def _log_loss(fold: HeldOut, weights: np.ndarray) -> Evaluation:
+def _log_loss(fold: HeldOutChoices, weights: np.ndarray) -> Evaluation:
     starts = np.cumsum(fold.lengths) - fold.lengths
     logs = branch_log_probabilities(weights.astype(np.float32) @ fold.scores, fold.lengths)
     expected = fold.scores * np.exp(logs)

@@ -17,7 +17,7 @@ from llp_spark.errors import InputError
 from llp_spark.solver.objective import Evaluation, Objective
 from llp_spark.taxonomy.costs import Costs
 from llp_spark.taxonomy.learner.forks import Fork, Layout
-from llp_spark.taxonomy.learner.probabilistic import Counts
+from llp_spark.taxonomy.learner.probabilistic import ClassCounts
 from llp_spark.taxonomy.tree import Shape
 
 _BLOCK_CELLS = 2**22
@@ -51,11 +51,11 @@ class CostSensitive:
         margins = np.array([costs.between(label, np.arange(nodes)) for label in class_nodes], np.float32)
         return CostSensitive(layout, class_nodes, margins, costs.tree if parent_child else None)
 
-    def tolerance(self, counts: Counts) -> float:
+    def tolerance(self, counts: ClassCounts) -> float:
         """A thousandth or so of the loss, which adds up a hinge for every node."""
         return 1e-3 * float(np.sqrt(self.margins.shape[1]))
 
-    def start(self, counts: Counts) -> np.ndarray:
+    def start(self, counts: ClassCounts) -> np.ndarray:
         return np.zeros((self.layout.starts[-1] // len(self.class_nodes), self.margins.shape[1]), np.float32)
 
     def sums(self, rows: Block) -> Objective:
@@ -84,7 +84,7 @@ class CostSensitive:
         """The classes' scores. A node that is no class is only ever pushed down, so its score is of no use."""
         return self._down(parameters.T)[self.class_nodes].T.ravel()
 
-    def counted_experts(self, counts: Counts) -> list[np.ndarray]:
+    def counted_experts(self, counts: ClassCounts) -> list[np.ndarray]:
         return []
 
     def _down(self, by_node: np.ndarray) -> np.ndarray:

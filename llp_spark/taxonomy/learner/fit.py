@@ -23,9 +23,9 @@ from llp_spark.taxonomy.learner.copies import views_of
 from llp_spark.taxonomy.learner.cost_sensitive import CostSensitive
 from llp_spark.taxonomy.learner.folds import Folds, deal_folds
 from llp_spark.taxonomy.learner.passes import Passes
-from llp_spark.taxonomy.learner.probabilistic import Counts, Probabilistic
-from llp_spark.taxonomy.learner.search import VARIANCES, Learner, Sample, search, solve
-from llp_spark.taxonomy.learner.summary import Fitted, Summary, grade
+from llp_spark.taxonomy.learner.probabilistic import ClassCounts, Probabilistic
+from llp_spark.taxonomy.learner.search import VARIANCES, Learner, RankedSample, search, solve
+from llp_spark.taxonomy.learner.summary import FittedTaxonomy, TaxonomySummary, grade
 from llp_spark.taxonomy.tree import Tree
 
 METHODS = ("probabilistic", "cost-sensitive", "cost-sensitive-parent-child")
@@ -35,14 +35,14 @@ _BANDWIDTHS = (1.0, 0.5, 0.25)
 
 
 @dataclass(frozen=True)
-class Settings(FitSettings):
+class TaxonomySettings(FitSettings):
     """threshold: that at which the model will back off, and so is graded."""
 
     method: str = PROBABILISTIC
     threshold: float = LEAST_COST
 
 
-def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> Fitted:
+def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: TaxonomySettings) -> FittedTaxonomy:
     """`labels` holds the leaf of `tree` that each of the data's bags stands for."""
     classes = find_classes(data, tree, labels)
     size, weight = len(classes.leaves), classes.weights.sum()
@@ -56,7 +56,7 @@ def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> 
     best = None
     for bandwidth in _BANDWIDTHS if has_width and settings.bandwidth is None else [settings.bandwidth or 1.0]:
         sample = _sample(data, _feature_map(data, encoder, settings, bandwidth), classes, folds)
-        sample_counts = Counts.of(sample.rows, size)
+        sample_counts = ClassCounts.of(sample.rows, size)
         counts = sample_counts if passes is None else passes.counts
         learner = _learner(settings.method, classes, counts, sample.rows.design.dense_width)
         choice = search(learner, sample, sample_counts, folds.splits, variances)
@@ -83,7 +83,7 @@ def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> 
     pairs = zip(choice.folds, choice.points, strict=True)
     graded = ((classifier(fold.feature_map, fold.experts(point)), fold.split) for fold, point in pairs)
     grades, label_loss = grade(graded, sample, folds, classes, settings.threshold)
-    summary = Summary(
+    summary = TaxonomySummary(
         rows=classes.rows,
         classes=size,
         depth=int(classes.tree.depths.max()),
@@ -98,7 +98,7 @@ def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: Settings) -> 
         threshold=settings.threshold,
         grouped=data.piece.rows.groups is not None,
     )
-    return Fitted(fitted, summary, classes.labelled, label_loss)
+    return FittedTaxonomy(fitted, summary, classes.labelled, label_loss)
 
 
 def _hold_out(data: Dataset, encoder: Encoder, classes: Classes) -> tuple[Folds, Passes | None]:
@@ -108,21 +108,21 @@ def _hold_out(data: Dataset, encoder: Encoder, classes: Classes) -> tuple[Folds,
     return folds, None if data.complete else Passes(data, encoder, classes, views, folds)
 
 
-def _feature_map(data: Dataset, encoder: Encoder, settings: Settings, bandwidth: float) -> FeatureMap:
+def _feature_map(data: Dataset, encoder: Encoder, settings: TaxonomySettings, bandwidth: float) -> FeatureMap:
     rows, size = data.piece.rows, settings.kernel_features
     return fit_feature_map(encoder, rows, data.sample_weights, settings.kernel, size, bandwidth, data.seed)
 
 
-def _sample(data: Dataset, feature_map: FeatureMap, classes: Classes, folds: Folds) -> Sample:
+def _sample(data: Dataset, feature_map: FeatureMap, classes: Classes, folds: Folds) -> RankedSample:
     """If the sample is not all rows, it weighs as many rows as it holds."""
     columns = data.piece.rows.columns
     ranks, weights = classes.by_rank(data.sample_bags, data.sample_weights)
     if not data.complete:
         weights *= len(weights) / weights.sum()
-    return Sample(columns, feature_map, Block(feature_map.design(columns), ranks, weights), folds.repeat_share)
+    return RankedSample(columns, feature_map, Block(feature_map.design(columns), ranks, weights), folds.repeat_share)
 
 
-def _learner(method: str, classes: Classes, counts: Counts, dense_width: int) -> Learner:
+def _learner(method: str, classes: Classes, counts: ClassCounts, dense_width: int) -> Learner:
     if method == PROBABILISTIC:
         return Probabilistic.of(classes.edges, counts, dense_width)
     widths = dense_width, counts.features.shape[1]

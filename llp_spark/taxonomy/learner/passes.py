@@ -23,8 +23,8 @@ from llp_spark.solver.objective import Evaluation, Objective, Solution
 from llp_spark.taxonomy.learner.classes import ByRank, Classes
 from llp_spark.taxonomy.learner.copies import Pairs, PointProbes, Probes, View, probes_of, views_of
 from llp_spark.taxonomy.learner.folds import HELD_OUT_ROWS, Folds, Split
-from llp_spark.taxonomy.learner.probabilistic import Counts, CountStack
-from llp_spark.taxonomy.learner.search import Choice, Fold, Learner, Sample, blend_folds, solve
+from llp_spark.taxonomy.learner.probabilistic import ClassCounts, CountStack
+from llp_spark.taxonomy.learner.search import Fold, Learner, RankedSample, VarianceChoice, blend_folds, solve
 
 _HELD_OUT_SHARE = 0.04
 _LEAST_HELD_OUT = 1000  # rows; fewer make a noisy blend
@@ -63,20 +63,22 @@ class Passes:
         keys, first = np.unique(np.append(whole, keys[is_single]), return_index=True)
         self.left_out = LeftOut(keys, np.append(np.ones(len(whole)), 1 / folds.heads[is_single])[first])
 
-    def _count_and_find_copies(self, encoder: Encoder, probes: list[Probes]) -> tuple[Counts, np.ndarray]:
+    def _count_and_find_copies(self, encoder: Encoder, probes: list[Probes]) -> tuple[ClassCounts, np.ndarray]:
         """The counts of all rows, and the keys of the probes' near copies."""
         copies = np.zeros(0, np.uint64)
         if not encoder.sparse_width and all(isinstance(each, PointProbes) and not len(each.reach) for each in probes):
-            return Counts.of_classes(self.classes.weights), copies
+            return ClassCounts.of_classes(self.classes.weights), copies
         step = partial(_count_rows, encoder, self.classes.by_rank, len(self.classes.leaves), probes)
         purpose = "counting the features and finding near copies"
         counted, candidates = self.data.run_rows(encoder, step, purpose)
         found = (each.copies(pairs).rows for each, pairs in zip(probes, candidates, strict=True))
         return _total(counted), np.concatenate([copies, *found])
 
-    def solve(self, learner: Learner, sample: Sample, on_sample: Choice) -> tuple[Solution, Choice]:
+    def solve(
+        self, learner: Learner, sample: RankedSample, on_sample: VarianceChoice
+    ) -> tuple[Solution, VarianceChoice]:
         """The solution on all rows, and the blend and held-out rows that go with it."""
-        counted: list[Counts] = []
+        counted: list[ClassCounts] = []
 
         def sums(left_out: LeftOut | None, point: np.ndarray) -> Evaluation:
             classes = None if counted else len(self.classes.leaves)
@@ -126,7 +128,7 @@ def _steady_matrix(matrix: Matrix) -> Matrix:
     return sparse.csr_array((_steady(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
 
 
-def _total(counted: CountStack) -> Counts:
+def _total(counted: CountStack) -> ClassCounts:
     return add_up(reversed(counted.parts))
 
 
@@ -134,7 +136,7 @@ def _count_rows(
     encoder: Encoder, by_rank: ByRank, classes: int, probes: list[Probes], rows: Rows, bags: np.ndarray
 ) -> tuple[CountStack, list[Pairs]]:
     dense, wide = encoder.encode(rows.columns)
-    counted = CountStack([Counts.of_cells(wide, *by_rank(bags, rows.weights), classes)])
+    counted = CountStack([ClassCounts.of_cells(wide, *by_rank(bags, rows.weights), classes)])
     if not probes:
         return counted, []
     keys = _keys(rows)
@@ -161,6 +163,8 @@ def _sum_rows(
         if classes is None:
             return found, None
         others = np.flatnonzero(out[at])
-        return found, CountStack([Counts.of(Block(design.take(others), ranks[at][others], out[at][others]), classes)])
+        return found, CountStack(
+            [ClassCounts.of(Block(design.take(others), ranks[at][others], out[at][others]), classes)]
+        )
 
     return add_up(sum_block(at, design) for at, design in feature_map.blocks(rows.columns))

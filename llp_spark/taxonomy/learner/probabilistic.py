@@ -22,40 +22,42 @@ _SMOOTHING = 0.03  # naive Bayes's pseudo-count, for rows of about unit length
 
 
 @dataclass(frozen=True)
-class Counts:
+class ClassCounts:
     """By rank: the weight of each class's rows, and classes × sparse features, their summed magnitudes."""
 
     classes: np.ndarray
     features: sparse.csr_array
 
     @staticmethod
-    def of(rows: Block, classes: int) -> "Counts":
-        return Counts.of_cells(rows.design.sparse, rows.bags, rows.weights, classes)
+    def of(rows: Block, classes: int) -> "ClassCounts":
+        return ClassCounts.of_cells(rows.design.sparse, rows.bags, rows.weights, classes)
 
     @staticmethod
-    def of_cells(wide: sparse.csr_array | None, ranks: np.ndarray, weights: np.ndarray, classes: int) -> "Counts":
+    def of_cells(wide: sparse.csr_array | None, ranks: np.ndarray, weights: np.ndarray, classes: int) -> "ClassCounts":
         members = sparse.csr_array((weights, (ranks, np.arange(len(ranks)))), (classes, len(ranks)))
         totals = members.sum(axis=1)
         if wide is None:
-            return Counts.of_classes(totals)
-        return Counts(totals, (members @ abs(wide)).tocsc().tocsr())  # the round trip sorts, and sorted ones add faster
+            return ClassCounts.of_classes(totals)
+        return ClassCounts(
+            totals, (members @ abs(wide)).tocsc().tocsr()
+        )  # the round trip sorts, and sorted ones add faster
 
     @staticmethod
-    def of_classes(weights: np.ndarray) -> "Counts":
-        return Counts(weights, sparse.csr_array((len(weights), 0)))
+    def of_classes(weights: np.ndarray) -> "ClassCounts":
+        return ClassCounts(weights, sparse.csr_array((len(weights), 0)))
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.classes + other.classes, self.features + other.features)
+    def __add__(self, other: "ClassCounts") -> "ClassCounts":
+        return ClassCounts(self.classes + other.classes, self.features + other.features)
 
-    def __sub__(self, other: "Counts") -> "Counts":
-        return Counts(self.classes - other.classes, self.features - other.features)
+    def __sub__(self, other: "ClassCounts") -> "ClassCounts":
+        return ClassCounts(self.classes - other.classes, self.features - other.features)
 
 
 @dataclass(frozen=True)
 class CountStack:
     """Counts that are still to be added. Adding only those of like size spares copying the total for every block."""
 
-    parts: list[Counts]
+    parts: list[ClassCounts]
 
     def __add__(self, other: "CountStack") -> "CountStack":
         parts = self.parts + other.parts
@@ -73,11 +75,11 @@ class Probabilistic:
     signed_experts = (1,)  # the classes' shares, which the blend may take away where the other two overstate them
 
     @staticmethod
-    def of(edges: Sequence[np.ndarray], counts: Counts, dense_width: int) -> "Probabilistic":
+    def of(edges: Sequence[np.ndarray], counts: ClassCounts, dense_width: int) -> "Probabilistic":
         budget = int(np.clip(counts.classes.sum(), *_FITTED_PARAMETERS))
         return Probabilistic(*lay_out(edges, counts.features, dense_width, [MAX_PARAMETERS, budget]))
 
-    def start(self, counts: Counts) -> np.ndarray:
+    def start(self, counts: ClassCounts) -> np.ndarray:
         """Parameters that give every row the classes' shares."""
         parameters = self.fitted.zeros()
         for fork, table in zip(self.fitted.forks, self.fitted.tables(parameters), strict=True):
@@ -85,7 +87,7 @@ class Probabilistic:
             table[-1] = logs - logs.mean()
         return parameters
 
-    def tolerance(self, counts: Counts) -> float:
+    def tolerance(self, counts: ClassCounts) -> float:
         """Far below the held-out rows' noise. Where nearly all rows have one class, every loss is small."""
         return 1e-3 * float(np.clip(entr(counts.classes / counts.classes.sum()).sum(), 0.01, 1))
 
@@ -101,7 +103,7 @@ class Probabilistic:
             table[np.r_[:dense, dense + np.searchsorted(fork.columns, part.columns), -1]] = values
         return expert
 
-    def counted_experts(self, counts: Counts) -> list[np.ndarray]:
+    def counted_experts(self, counts: ClassCounts) -> list[np.ndarray]:
         """The classes' shares, and naive Bayes, which needs fewer rows than a logistic model to learn a rare word."""
         bayes = self.layout.zeros()
         for fork, table in zip(self.layout.forks, self.layout.tables(bayes), strict=True):

@@ -20,7 +20,7 @@ from llp_spark.taxonomy.learner.copies import sparse_columns
 from llp_spark.taxonomy.learner.cost_sensitive import CostSensitive
 from llp_spark.taxonomy.learner.folds import Split
 from llp_spark.taxonomy.learner.forks import Choices, Layout
-from llp_spark.taxonomy.learner.probabilistic import NO_WEIGHT, Counts, Probabilistic
+from llp_spark.taxonomy.learner.probabilistic import NO_WEIGHT, ClassCounts, Probabilistic
 
 Learner = Probabilistic | CostSensitive
 
@@ -31,7 +31,7 @@ _CLEAR_GAIN = 0.005  # of the held-out log-loss; a weaker penalty takes more ste
 
 
 @dataclass(frozen=True)
-class Sample:
+class RankedSample:
     """The sample's raw `columns`, and its `rows` under the feature map, by rank. repeat_share: see `Folds`."""
 
     columns: Columns
@@ -46,7 +46,9 @@ class Fold:
     feature_map: the sample's, as it would read the held-out rows if they were new.
     """
 
-    def __init__(self, learner: Learner, sample: Sample, split: Split, training: Counts, levels: np.ndarray) -> None:
+    def __init__(
+        self, learner: Learner, sample: RankedSample, split: Split, training: ClassCounts, levels: np.ndarray
+    ) -> None:
         self.learner, self.split, self.levels = learner, split, levels
         self.feature_map = _without_unseen_terms(sample.feature_map, training)
         self.counted = learner.counted_experts(training)
@@ -63,7 +65,7 @@ class Fold:
         return [self.learner.fitted_expert(parameters), *self.counted]
 
 
-def _without_unseen_terms(feature_map: FeatureMap, training: Counts) -> FeatureMap:
+def _without_unseen_terms(feature_map: FeatureMap, training: ClassCounts) -> FeatureMap:
     """A new item's own words are unknown, which makes the rest of its text weigh more. So must a held-out item's be."""
     encoder, is_seen = feature_map.encoder, training.features.sum(axis=0) > NO_WEIGHT
     strings = [(part, columns) for part, columns in sparse_columns(encoder) if not isinstance(part, SparseVector)]
@@ -74,14 +76,14 @@ def _without_unseen_terms(feature_map: FeatureMap, training: Counts) -> FeatureM
     return replace(feature_map, encoder=replace(encoder, strings=tuple(parts)))
 
 
-def _taught(part: Choices, layout: Layout, training: Counts) -> Choices:
+def _taught(part: Choices, layout: Layout, training: ClassCounts) -> Choices:
     """Without the rows on a branch that training lacks: the saved model has no such branch."""
     is_taught = layout.forks[part.fork].add_up(training.classes) > NO_WEIGHT
     return replace(part, weights=part.weights * is_taught[part.branches])
 
 
 @dataclass(frozen=True)
-class Choice:
+class VarianceChoice:
     """`points` holds the parameters fitted without each of `folds`."""
 
     variance: float
@@ -100,15 +102,17 @@ def solve(sums: Objective, variance: float, start: np.ndarray, tolerance: float)
     return minimise(objective, start, tolerance, MAX_STEPS, first_length=0.25)
 
 
-def blend_folds(variance: float, folds: Sequence[Fold], points: Sequence[np.ndarray]) -> Choice:
+def blend_folds(variance: float, folds: Sequence[Fold], points: Sequence[np.ndarray]) -> VarianceChoice:
     pairs = zip(folds, points, strict=True)
     held_out = [score_held_out(fold.learner.layout, fold.levels, fold.experts(at), fold.choices) for fold, at in pairs]
-    return Choice(variance, fit_blend(held_out, folds[0].levels.max(), folds[0].learner.signed_experts), folds, points)
+    return VarianceChoice(
+        variance, fit_blend(held_out, folds[0].levels.max(), folds[0].learner.signed_experts), folds, points
+    )
 
 
 def search(
-    learner: Learner, sample: Sample, counts: Counts, splits: Sequence[Split], variances: Sequence[float]
-) -> Choice:
+    learner: Learner, sample: RankedSample, counts: ClassCounts, splits: Sequence[Split], variances: Sequence[float]
+) -> VarianceChoice:
     """Walk up `variances`, each solve starting from the last, while the blend's held-out log-loss clearly falls.
 
     counts: the sample's.
@@ -116,7 +120,7 @@ def search(
     levels, folds, objectives = fork_levels(learner.layout, counts.classes), [], []
     for split in splits:
         training = replace(sample.rows, weights=sample.rows.weights * (1 - split.graded - split.repeats))
-        folds.append(Fold(learner, sample, split, Counts.of(training, len(counts.classes)), levels))
+        folds.append(Fold(learner, sample, split, ClassCounts.of(training, len(counts.classes)), levels))
         objectives.append(learner.sums(training))
 
     best, points = None, [learner.start(counts)] * len(folds)

@@ -11,7 +11,7 @@ from llp_spark.taxonomy.back_off import LEAST_COST, back_off
 from llp_spark.taxonomy.learner.classes import Classes
 from llp_spark.taxonomy.learner.classifier import Classifier
 from llp_spark.taxonomy.learner.folds import Folds, Split
-from llp_spark.taxonomy.learner.search import Sample
+from llp_spark.taxonomy.learner.search import RankedSample
 from llp_spark.taxonomy.weights import Weights
 
 _WORTH_SAYING = 0.01  # as a share
@@ -42,7 +42,7 @@ class Grades:
 
 
 @dataclass(frozen=True)
-class Summary:
+class TaxonomySummary:
     """penalty: λ. source: where a command read the data, with its filter and version.
     threshold: that at which `held_out` backs off. grouped: whether the user named the groups that were held out.
     columns: each feature, and what it was read as.
@@ -105,12 +105,12 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedTaxonomy:
     """For each node of the classifier's tree: the rows that are `labelled` with it, and the part of the held-out risk
     that comes from them."""
 
     classifier: Classifier
-    summary: Summary
+    summary: TaxonomySummary
     labelled: np.ndarray
     label_loss: np.ndarray
 
@@ -121,7 +121,7 @@ class Fitted:
 
 
 def grade(
-    held_out: Iterable[tuple[Classifier, Split]], sample: Sample, folds: Folds, classes: Classes, threshold: float
+    held_out: Iterable[tuple[Classifier, Split]], sample: RankedSample, folds: Folds, classes: Classes, threshold: float
 ) -> tuple[Grades, np.ndarray]:
     """The grades, and the risk by label. `held_out` pairs each classifier with the rows that it was fitted without."""
     costs, edge_weights = classes.costs, classes.corpus.harmonic_weights

@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from scipy.stats import poisson
 
-from llp_spark.proportions.bags.shifts import BagRows, adjusted, solve_adjustments, solve_shifts
-from llp_spark.proportions.prevalence.known_shares import Evidence, Targets, settle
+from llp_spark.proportions.bags.shifts import ScoredRows, adjusted, solve_adjustments, solve_shifts
+from llp_spark.proportions.prevalence.known_shares import RowsToShift, Targets, settle
 
 
 @pytest.mark.parametrize("classes", [2, 3, 40])
@@ -21,7 +21,7 @@ def test_every_bag_adds_up_however_wrong_and_sure_its_rows(classes, spread):
     counts = np.zeros((200, classes))
     np.add.at(counts, (bags, rng.integers(classes, size=len(bags))), weights)
 
-    shifts = solve_shifts(BagRows(scores, weights, bags, 200), counts, np.zeros(200))
+    shifts = solve_shifts(ScoredRows(scores, weights, bags, 200), counts, np.zeros(200))
     sums = np.zeros_like(counts)
     np.add.at(sums, bags, weights[:, None] * softmax(scores + shifts[bags], axis=1))
     assert sums == pytest.approx(counts, abs=1e-5)
@@ -31,7 +31,7 @@ def test_every_bag_adds_up_however_wrong_and_sure_its_rows(classes, spread):
 def test_noisy_counts_are_followed_only_in_part(counts):
     scores, counts = np.random.default_rng(0).normal(size=(30, len(counts))), np.array(counts)
     best = minimize(lambda b: logsumexp(scores + b, axis=1).sum() - b @ counts + 9 / 2 * b @ b, 0 * counts).x
-    found = solve_shifts(BagRows(scores, np.ones(30), np.zeros(30, int), 1), counts[None], np.array([9.0]))
+    found = solve_shifts(ScoredRows(scores, np.ones(30), np.zeros(30, int), 1), counts[None], np.array([9.0]))
     assert found[0] == pytest.approx(best, abs=1e-4)
 
 
@@ -48,7 +48,7 @@ def test_a_suppressed_count_is_its_mean_under_the_threshold(rate):
 
 def test_a_bag_that_counts_nobody_is_left_as_it_is():
     scores = np.random.default_rng(0).normal(size=(9, 2))
-    evidence = Evidence(np.zeros(9, int), np.ones(9), np.zeros(9, bool), scores)
+    evidence = RowsToShift(np.zeros(9, int), np.ones(9), np.zeros(9, bool), scores)
     shifts = settle(targets([np.nan, np.nan], [0, 0]), np.zeros((1, 2)), evidence)[1]
     assert shifts == pytest.approx(np.zeros((1, 3)), abs=1e-9)
 
@@ -62,7 +62,7 @@ def test_small_bags_get_nearly_their_exact_conditional_probabilities(size, toler
     chances = np.exp(odds @ outcomes.T) * (outcomes.sum(axis=1) == positives[:, None])
     exact = (chances @ outcomes / chances.sum(axis=1, keepdims=True)).ravel()
 
-    rows = BagRows(np.outer(odds, [0, 1]), np.ones(odds.size), np.repeat(np.arange(bags), size), bags)
+    rows = ScoredRows(np.outer(odds, [0, 1]), np.ones(odds.size), np.repeat(np.arange(bags), size), bags)
     counts = np.column_stack([size - positives, positives]).astype(float)
     adjustments = solve_adjustments(rows, counts, np.zeros(bags), np.ones(bags))
     found = softmax(adjusted(rows.scores, adjustments[rows.bags]), axis=1)[:, 1]

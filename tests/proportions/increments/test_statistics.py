@@ -19,7 +19,7 @@ from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.increments import kernel_sums
 from llp_spark.proportions.increments.fit import StoredData, StoredProblem, fit_stored
 from llp_spark.proportions.increments.stored_sample import read_samples, write_sample
-from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.proportions.problem import Problem, ProportionsSettings
 from llp_spark.solver.objective import softmax
 
 VECTOR = [Feature("v", "vector")]
@@ -124,7 +124,7 @@ def test_periods_samples_add_up_to_the_sample_of_all_rows(bags):
 
 def test_with_every_row_in_the_sample_it_is_the_ordinary_mean_map():
     table, labels = two_blobs(3000, [0.1, 0.4, 0.6, 0.9])
-    direct, settings = Dataset(in_memory(table), VECTOR), Settings("mean-map", "rbf", 32, 1.0)
+    direct, settings = Dataset(in_memory(table), VECTOR), ProportionsSettings("mean-map", "rbf", 32, 1.0)
     expected = fit_proportions(Problem(direct, totals_of(direct, table, labels), settings))
     data = stored([table[:1000], table[1000:]], expected.feature_map, 40_000)
     found = fit_stored(StoredProblem(data, totals_of(data, table, labels), settings))
@@ -136,7 +136,7 @@ def test_with_every_row_in_the_sample_it_is_the_ordinary_mean_map():
 def test_the_sums_teach_what_the_sample_alone_cannot(rates):
     table, labels = two_blobs(400_000, rates)
     data = stored([table], map_of(Dataset(in_memory(table[:2000]), VECTOR), "linear"), 2000)
-    fitted = fit_stored(StoredProblem(data, totals_of(data, table, labels), Settings(kernel="linear")))
+    fitted = fit_stored(StoredProblem(data, totals_of(data, table, labels), ProportionsSettings(kernel="linear")))
     found = chances(fitted, table)
     ranks = found.argsort().argsort()
     auc = (ranks[labels].mean() - (labels.sum() - 1) / 2) / (~labels).sum()
@@ -151,7 +151,9 @@ def test_a_failed_assumption_stops_the_fit_unless_the_mean_map_was_chosen():
     totals = totals_of(data, table, labels)
     with pytest.raises(InputError, match=r"assumption fails.*--method mean-map"):
         fit_stored(StoredProblem(data, totals))
-    assert fit_stored(StoredProblem(data, totals, Settings("mean-map"))).summary.trust.assumption.holds is False
+    assert (
+        fit_stored(StoredProblem(data, totals, ProportionsSettings("mean-map"))).summary.trust.assumption.holds is False
+    )
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import pytest
 from scipy.stats import multivariate_t
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks import local_fit
 from benchmarks.accuracy import small_sets
 from benchmarks.accuracy.grading import grade_fitted
 from llp_spark.proportions.likelihood.class_shapes import log_densities
+from tests import problems
 from tests.simulate import drawn_by_label, precincts
 
 
@@ -33,7 +33,7 @@ def test_shapes_bring_a_small_wide_set_close_to_true_labels(shared_data):
     judge = LogisticRegression(C=0.1).fit(training.drop(columns="label"), training["label"])
     with_labels = 100 * (1 - judge.score(test.drop(columns="label"), test["label"]))
     default, plain = (
-        grade_fitted(local_fit.fit(training, bags, method=method), test)["error"] for method in ("auto", "likelihood")
+        grade_fitted(problems.fit(training, bags, method=method), test)["error"] for method in ("auto", "likelihood")
     )
     assert default < with_labels + 1.5 < plain
 
@@ -41,18 +41,18 @@ def test_shapes_bring_a_small_wide_set_close_to_true_labels(shared_data):
 @pytest.mark.parametrize("settings", [{"penalty": 1e-3}, {"method": "likelihood"}, {"sample_rows": 200}])
 def test_shapes_are_left_out_of_a_fit_that_was_asked_for_or_is_large(settings):
     training, bags = drawn_by_label([(0.7, 0.3), (0.5, 0.5), (0.3, 0.7)], 150, columns=12, gap=3)
-    assert "shapes" in local_fit.fit(training, bags, kernel_features=32).summary.reason
-    assert "shapes" not in local_fit.fit(training, bags, kernel_features=32, **settings).summary.reason
+    assert "shapes" in problems.fit(training, bags, kernel_features=32).summary.reason
+    assert "shapes" not in problems.fit(training, bags, kernel_features=32, **settings).summary.reason
 
 
 def test_shapes_are_left_out_where_a_class_differs_between_bags():
     training, bags, _ = precincts(20, 50, shift=1.5)
-    assert "shapes" not in local_fit.fit(training, bags, kernel_features=32).summary.reason
+    assert "shapes" not in problems.fit(training, bags, kernel_features=32).summary.reason
 
 
 def test_the_held_out_figures_are_those_of_the_model_with_shapes():
     shares = [(0.7, 0.3), (0.6, 0.4), (0.5, 0.5), (0.4, 0.6), (0.3, 0.7)] * 4
     training, bags = drawn_by_label(shares, 30, columns=30, gap=3)
-    shaped, plain = (local_fit.fit(training, bags, method=method).summary for method in ("auto", "likelihood"))
+    shaped, plain = (problems.fit(training, bags, method=method).summary for method in ("auto", "likelihood"))
     assert "shapes" in shaped.reason
     assert shaped.trust.share_error < 0.7 * plain.trust.share_error

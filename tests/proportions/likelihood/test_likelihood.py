@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 from scipy.special import xlogy
 
-from benchmarks import local_fit
 from llp_spark.errors import InputError
 from llp_spark.proportions.bags.counts import counts_of
 from llp_spark.proportions.fit import fit_proportions
@@ -14,14 +13,15 @@ from llp_spark.proportions.likelihood import passes
 from llp_spark.proportions.likelihood.links import AnchoredModel, LinearModel
 from llp_spark.proportions.likelihood.moments import RowModel
 from llp_spark.proportions.likelihood.objective import Likelihood
-from llp_spark.proportions.likelihood.prior import Shape
-from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.proportions.likelihood.prior import FeatureKinds
+from llp_spark.proportions.problem import Problem, ProportionsSettings
+from tests import problems
 from tests.simulate import precincts
 
 
 def divergence(fitted, frame, chances):
     """The log-loss above that of the true probabilities."""
-    return xlogy(chances, chances / local_fit.probabilities(fitted, frame)).sum(axis=1).mean()
+    return xlogy(chances, chances / problems.probabilities(fitted, frame)).sum(axis=1).mean()
 
 
 def with_noise(totals, scale, seed=0):
@@ -39,7 +39,7 @@ def with_suppression(totals, threshold):
 
 def pieces(classes, spoil):
     frame, bags, _ = precincts(12, 30, classes)
-    problem = local_fit.problem(frame, bags, kernel="linear")
+    problem = problems.problem(frame, bags, kernel="linear")
     problem = replace(problem, totals=spoil(problem.totals))
     features = problem.features(1.0)
     sample = features.sample
@@ -67,7 +67,7 @@ def test_gradient_matches_finite_differences(kind, classes, spoil):
     model = {"rows": rows, "linear": LinearModel(*exact, jacobians), "anchored": AnchoredModel(rows, *exact)}[kind]
 
     def objective(of):
-        return Likelihood(of, counts_of(problem), np.arange(12) % 5, Shape.of(features.map)).objective(0.1)
+        return Likelihood(of, counts_of(problem), np.arange(12) % 5, FeatureKinds.of(features.map)).objective(0.1)
 
     direction = np.random.default_rng(1).normal(size=point.shape)
     ahead, behind = (objective(rows)(point + step * direction).value for step in (1e-2, -1e-2))
@@ -85,7 +85,7 @@ def test_a_suppressed_count_costs_its_binomial_tail(chance):
 
 def test_natural_bags_get_the_likelihood_and_nearly_the_true_probabilities():
     frame, bags, chances = precincts(40, 100, shift=1.5)
-    fitted = local_fit.fit(frame, bags)
+    fitted = problems.fit(frame, bags)
     assert fitted.summary.method == "likelihood"
     assert divergence(fitted, frame, chances) < 0.03
 
@@ -107,13 +107,13 @@ def test_passes_reach_the_fit_of_all_rows(monkeypatch, bags, rows, classes, cell
     monkeypatch.setattr(passes, "JACOBIAN_CELLS", cells)
     frame, bag, chances = precincts(bags, rows, classes, shift=0.8 if rows > 100 else 0)
     settings = {"method": "likelihood", "kernel_features": 32, "bandwidth": 1.0, "penalty": 1e-6}
-    whole = local_fit.fit(frame, bag, sample_rows=10**5, **settings)
-    fitted = local_fit.fit(frame, bag, sample_rows=6_000, **settings)
+    whole = problems.fit(frame, bag, sample_rows=10**5, **settings)
+    fitted = problems.fit(frame, bag, sample_rows=6_000, **settings)
     assert whole.summary.passes == 1 < fitted.summary.passes <= most_passes
     assert fitted.summary.converged
     assert divergence(fitted, frame, chances) < 1.3 * divergence(whole, frame, chances) + 1e-3
     shares = np.bincount(frame["label"]) / len(frame)
-    np.testing.assert_allclose(local_fit.probabilities(fitted, frame).mean(axis=0), shares, atol=1e-3)
+    np.testing.assert_allclose(problems.probabilities(fitted, frame).mean(axis=0), shares, atol=1e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -125,12 +125,12 @@ def test_a_category_with_rare_values_costs_no_more_passes(classes):
     frame.loc[(streets % 7 == 0) & (random.random(len(bags)) < 0.7), "label"] = 0
     chances[streets % 7 == 0] = 0.3 * chances[streets % 7 == 0] + 0.7 * np.eye(classes)[0]
     settings = {"method": "likelihood", "kernel_features": 32, "bandwidth": 1.0, "penalty": 1e-6}
-    whole, fitted = (local_fit.fit(frame, bags, sample_rows=rows, **settings) for rows in (10**5, 6_000))
+    whole, fitted = (problems.fit(frame, bags, sample_rows=rows, **settings) for rows in (10**5, 6_000))
     assert fitted.feature_map.encoder.sparse_width > 100
     assert 1 < fitted.summary.passes <= 4
     assert divergence(fitted, frame, chances) < 1.3 * divergence(whole, frame, chances)
 
-    problem = local_fit.problem(frame, bags, sample_rows=6_000, **settings)
+    problem = problems.problem(frame, bags, sample_rows=6_000, **settings)
     sample = problem.features(1.0).sample
     model = RowModel(sample.design, sample.bags, sample.weights / 500, problem.label_basis)
     point, move = random.normal(size=(2, sample.design.width, problem.label_basis.shape[1]))
@@ -146,7 +146,7 @@ def test_large_bags_of_text_drawn_by_label_get_the_mean_map():
     ranks = (5000 ** random.random((len(bags), 12))).astype(int)
     ranks = np.where(random.random(ranks.shape) < 0.4, ranks - ranks % 2 + labels[:, None], ranks)
     frame = pd.DataFrame({"text": [" ".join(f"w{rank}" for rank in row) for row in ranks], "label": labels})
-    fitted = local_fit.fit(frame, bags, sample_rows=4000)
+    fitted = problems.fit(frame, bags, sample_rows=4000)
     assert (fitted.summary.method, fitted.feature_map.encoder.sparse_width > 4000) == ("mean-map", True)
     assert "the bags are large" in fitted.summary.reason
 
@@ -155,35 +155,38 @@ def test_a_huge_odd_bag_does_not_outweigh_the_others():
     frame, bags, chances = precincts(200, [30_000] + [100] * 199)
     odd = (bags == 0) & (np.random.default_rng(0).random(len(bags)) < 0.3)
     frame.loc[odd, "label"] = 1
-    fitted = local_fit.fit(frame, bags, sample_rows=10**5, target_bags=range(1, 200), kernel_features=64)
+    fitted = problems.fit(frame, bags, sample_rows=10**5, target_bags=range(1, 200), kernel_features=64)
     assert divergence(fitted, frame[bags > 0], chances[bags > 0]) < 0.01
 
 
 def test_noise_and_suppression_leave_the_rate_unbiased():
     frame, bags, _ = precincts(600, 200, shift=0.4, intercept=-5.3)
-    data = local_fit.dataset(frame, bags)
-    noisy = with_noise(local_fit.exact_totals(data, bags, frame["label"]), 1.5)
+    data = problems.dataset(frame, bags)
+    noisy = with_noise(problems.exact_totals(data, bags, frame["label"]), 1.5)
     totals = with_suppression(noisy, 4)
     assert (noisy.shares < 0).any()
     assert 0.4 < totals.suppressed[:, 1].mean() < 0.7
-    fitted = fit_proportions(Problem(data, totals, Settings(kernel_features=64)))
-    assert local_fit.probabilities(fitted, frame)[:, 1].mean() == pytest.approx(frame["label"].mean(), rel=0.05)
+    fitted = fit_proportions(Problem(data, totals, ProportionsSettings(kernel_features=64)))
+    assert problems.probabilities(fitted, frame)[:, 1].mean() == pytest.approx(frame["label"].mean(), rel=0.05)
     with pytest.raises(InputError, match="would bias it"):
-        Problem(data, totals, Settings("mean-map"))
+        Problem(data, totals, ProportionsSettings("mean-map"))
 
 
 def test_rows_may_be_a_sample_of_what_was_counted():
     frame, bags, chances = precincts(100, 500)
     held = np.arange(len(frame)) % 5 == 0
-    data = local_fit.dataset(frame[held], bags[held])
-    totals = replace(local_fit.exact_totals(data, bags, frame["label"]), population=np.full(100, 500.0))
-    assert divergence(fit_proportions(Problem(data, totals, Settings(kernel_features=64))), frame, chances) < 0.02
+    data = problems.dataset(frame[held], bags[held])
+    totals = replace(problems.exact_totals(data, bags, frame["label"]), population=np.full(100, 500.0))
+    assert (
+        divergence(fit_proportions(Problem(data, totals, ProportionsSettings(kernel_features=64))), frame, chances)
+        < 0.02
+    )
 
 
 def test_very_many_tiny_bags_give_the_true_slopes():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(400_000, 1))
     frame = pd.DataFrame(points).assign(label=1 * (rng.logistic(size=400_000) < 1.5 * points[:, 0]))
-    fitted = local_fit.fit(frame, np.arange(400_000) // 2, kernel="linear", method="likelihood")
-    low, high = local_fit.probabilities(fitted, pd.DataFrame([0.0, 1.0]))
+    fitted = problems.fit(frame, np.arange(400_000) // 2, kernel="linear", method="likelihood")
+    low, high = problems.probabilities(fitted, pd.DataFrame([0.0, 1.0]))
     assert np.log(high[1] / high[0] * low[0] / low[1]) == pytest.approx(1.5, rel=0.02)

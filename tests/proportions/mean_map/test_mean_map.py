@@ -8,20 +8,20 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks import local_fit
 from llp_spark.errors import InputError
 from llp_spark.features.columns import read_columns
 from llp_spark.proportions.bags import related
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.mean_map.bounds import condition_number, error_bound
-from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.proportions.problem import Problem, ProportionsSettings
+from tests import problems
 from tests.simulate import drawn_by_label, precincts
 
 TWO = [(0.8, 0.2), (0.5, 0.5), (0.3, 0.7)]
 
 
 def features_of(fitted, frame):
-    described, table = local_fit.as_arrow(frame)
+    described, table = problems.as_arrow(frame)
     design = fitted.feature_map.design(read_columns(table.combine_chunks().to_batches()[0], described)[0])
     dense = np.column_stack([design.dense.astype(float), np.ones(len(frame))])
     if design.sparse is None:
@@ -53,7 +53,7 @@ def gap_to_optimum(fitted, frame, bags):
 
 
 def mean_map(frame, bags, **options):
-    return local_fit.fit(frame, bags, method="mean-map", **options)
+    return problems.fit(frame, bags, method="mean-map", **options)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "nystrom", "fourier"])
@@ -98,10 +98,10 @@ def test_wide_text_takes_fifteen_passes():
 
 def test_pure_bags_are_logistic_regression():
     frame, _ = drawn_by_label([(0.2, 0.3, 0.5)], 600)
-    fitted = local_fit.fit(frame, frame["label"], kernel="linear", penalty=1e-3)
+    fitted = problems.fit(frame, frame["label"], kernel="linear", penalty=1e-3)
     features = features_of(fitted, frame)[:, :-1]
     judge = LogisticRegression(C=1 / (2e-3 * len(frame)), tol=1e-9, max_iter=1000).fit(features, frame["label"])
-    np.testing.assert_allclose(local_fit.probabilities(fitted, frame), judge.predict_proba(features), atol=2e-3)
+    np.testing.assert_allclose(problems.probabilities(fitted, frame), judge.predict_proba(features), atol=2e-3)
 
 
 def test_one_pure_and_one_mixed_bag_give_the_papers_formula():
@@ -109,7 +109,7 @@ def test_one_pure_and_one_mixed_bag_give_the_papers_formula():
     fitted = mean_map(frame, bags, target_bags=[1], kernel="linear", penalty=0.01)
     features = features_of(fitted, frame)
     operator = 2 * 0.3 * features[bags == 0].mean(axis=0) - features[bags == 1].mean(axis=0)
-    signs = local_fit.probabilities(fitted, frame[bags == 1]) @ [-1, 1]
+    signs = problems.probabilities(fitted, frame[bags == 1]) @ [-1, 1]
     theta = fitted.parameters @ fitted.label_basis.T @ [-1, 1]
     gradient = signs @ features[bags == 1] / 500 - operator + 0.02 * np.append(theta[:-1], 0)
     assert np.abs(gradient).max() < 2e-4
@@ -119,8 +119,8 @@ def test_one_pure_and_one_mixed_bag_give_the_papers_formula():
 @pytest.mark.parametrize("sample_rows", [40_000, 2_000])
 def test_mean_probability_over_the_target_is_its_share(method, sample_rows):
     frame, bags = drawn_by_label([(0.99, 0.01), (0.9, 0.1), (0.5, 0.5)], 3_000)
-    fitted = local_fit.fit(frame, bags, target_bags=[0], method=method, sample_rows=sample_rows, kernel_features=64)
-    assert local_fit.probabilities(fitted, frame[bags == 0])[:, 1].mean() == pytest.approx(0.01, abs=5e-4)
+    fitted = problems.fit(frame, bags, target_bags=[0], method=method, sample_rows=sample_rows, kernel_features=64)
+    assert problems.probabilities(fitted, frame[bags == 0])[:, 1].mean() == pytest.approx(0.01, abs=5e-4)
 
 
 def test_a_broken_assumption_gets_a_safe_penalty_and_says_so():
@@ -141,17 +141,17 @@ def test_a_broken_assumption_gets_a_safe_penalty_and_says_so():
 )
 def test_shares_that_cannot_tell_classes_apart_are_refused(shares, message):
     with pytest.raises(InputError, match=message):
-        local_fit.fit(*drawn_by_label(shares, 100))
+        problems.fit(*drawn_by_label(shares, 100))
 
 
 @pytest.mark.parametrize("method", ["mean-map", "likelihood"])
 def test_a_class_that_no_bag_holds_gets_no_probability(method):
     frame, bags = drawn_by_label(TWO, 300)
-    data = local_fit.dataset(frame, bags)
-    totals = local_fit.exact_totals(data, bags, frame["label"])
+    data = problems.dataset(frame, bags)
+    totals = problems.exact_totals(data, bags, frame["label"])
     totals = replace(totals, classes=("0", "1", "write-in"), shares=np.pad(totals.shares, ((0, 0), (0, 1))))
-    fitted = fit_proportions(Problem(data, totals, Settings(method)))
-    found = local_fit.probabilities(fitted, frame)
+    fitted = fit_proportions(Problem(data, totals, ProportionsSettings(method)))
+    found = problems.probabilities(fitted, frame)
     assert found[:, 2].max() < 1e-6
     assert np.mean(found.argmax(axis=1) == frame["label"]) > 0.88
     assert '"write-in"' in fitted.summary.notes[0]
@@ -161,10 +161,12 @@ def test_a_chain_orders_more_classes_than_bags():
     shares = np.array([(0.4, 0.3, 0.2, 0.1), (0.1, 0.2, 0.3, 0.4)])
     frame, bags = drawn_by_label(shares, 4_000, gap=0)
     frame["f0"] += 3 * frame["label"]
-    data = local_fit.dataset(frame, bags)
-    totals = local_fit.exact_totals(data, bags, frame["label"])
-    fitted = fit_proportions(Problem(data, totals, Settings(kernel="linear"), related=related.by_order(np.arange(4))))
-    predicted = local_fit.probabilities(fitted, frame).argmax(axis=1)
+    data = problems.dataset(frame, bags)
+    totals = problems.exact_totals(data, bags, frame["label"])
+    fitted = fit_proportions(
+        Problem(data, totals, ProportionsSettings(kernel="linear"), related=related.by_order(np.arange(4)))
+    )
+    predicted = problems.probabilities(fitted, frame).argmax(axis=1)
     assert np.mean(predicted == frame["label"]) > 0.6
 
 
@@ -182,7 +184,7 @@ def test_bound_and_conditioning_of_pure_bags():
 
 def test_a_tiny_penalty_does_not_let_all_scores_drift_together():
     frame, bags = drawn_by_label(np.eye(3), 200, gap=1.5)
-    fitted = local_fit.fit(frame, bags, kernel="linear", method="mean-map", penalty=1e-10)
+    fitted = problems.fit(frame, bags, kernel="linear", method="mean-map", penalty=1e-10)
     points = frame.drop(columns="label")
     expected = LogisticRegression(C=1e9, tol=1e-9).fit(points, frame["label"]).predict_proba(points)
-    np.testing.assert_allclose(local_fit.probabilities(fitted, frame), expected, atol=2e-3)
+    np.testing.assert_allclose(problems.probabilities(fitted, frame), expected, atol=2e-3)

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pytest
 from scipy.optimize import minimize
 
-from benchmarks import local_fit, local_shares
 from benchmarks.accuracy import ecological
 from llp_spark.features.batches import whole_groups
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.prevalence.batches import estimate_shares
+from tests import problems
+from tests.proportions.prevalence import estimating
 
 MIXES = {2: [[0.8, 0.2], [0.3, 0.7]], 3: [[0.7, 0.2, 0.1], [0.2, 0.6, 0.2], [0.1, 0.2, 0.7]]}
 
@@ -25,11 +26,11 @@ def draw(shares, rows, rng, distance=1.5):
 
 def fit(mixes, rows, rng, distance=1.5, **settings):
     frame = pd.concat([draw(mix, rows, rng, distance) for mix in mixes], ignore_index=True)
-    return local_fit.fit(frame, np.arange(len(frame)) // rows, **({"kernel": "linear"} | settings))
+    return problems.fit(frame, np.arange(len(frame)) // rows, **({"kernel": "linear"} | settings))
 
 
 def shares_of(fitted, batch):
-    return local_shares.batch_shares(fitted, local_shares.batch_statistics(fitted, batch))
+    return estimating.batch_shares(fitted, estimating.batch_statistics(fitted, batch))
 
 
 def true_shares(batch, classes):
@@ -90,7 +91,7 @@ def test_batches_that_are_no_mixture_are_marked(kernel):
 def test_small_ordinary_batches_are_rarely_marked(rows):
     rng = np.random.default_rng(rows)
     fitted = fit(MIXES[2], 1000, rng, kernel="rbf", kernel_features=64)
-    statistics = local_shares.batch_statistics(fitted, draw([0.5, 0.5], 2000 * rows, rng))
+    statistics = estimating.batch_statistics(fitted, draw([0.5, 0.5], 2000 * rows, rng))
     means = statistics.reshape(2000, rows, -1).mean(axis=1)
     assert estimate_shares(fitted.reference, np.full(2000, rows), means).unusual.mean() < 0.005
 
@@ -102,7 +103,7 @@ def test_features_that_say_nothing_give_an_interval_that_says_nothing(constant):
         frame = pd.concat([draw(mix, 500, rng, distance=0) for mix in MIXES[2]], ignore_index=True)
         frame = frame.assign(u=1.0, v=np.arange(1000) % 2, w=0.0, z=0.0) if constant else frame
         batch = frame[:400] if constant else draw([0.9, 0.1], 400, rng, distance=0)
-        found = shares_of(local_fit.fit(frame, np.arange(1000) // 500, kernel="linear"), batch)
+        found = shares_of(problems.fit(frame, np.arange(1000) // 500, kernel="linear"), batch)
         widths.append((found.upper - found.lower).min())
     assert np.mean(np.array(widths) > 0.9) >= 0.8
 
@@ -110,7 +111,7 @@ def test_features_that_say_nothing_give_an_interval_that_says_nothing(constant):
 def test_a_class_that_no_bag_holds_gets_no_share_and_changes_no_other():
     rng = np.random.default_rng(5)
     frame = pd.concat([draw(mix, 1000, rng) for mix in MIXES[2]], ignore_index=True)
-    plain = local_fit.problem(frame, np.arange(2000) // 1000, kernel="linear", penalty=1e-4)
+    plain = problems.problem(frame, np.arange(2000) // 1000, kernel="linear", penalty=1e-4)
     totals = replace(plain.totals, classes=("0", "0.5", "1"), shares=np.insert(plain.totals.shares, 1, 0, axis=1))
     batch = draw([0.2, 0.8], 2000, rng)
     two, three = (shares_of(fit_proportions(problem), batch) for problem in (plain, replace(plain, totals=totals)))
@@ -130,8 +131,8 @@ def test_tiny_tables_give_shares_on_the_simplex_within_their_intervals(seed):
     frame = pd.DataFrame(
         {"x": [labels, rng.integers(2, size=rows), 0 * labels][seed % 3] * 1.0, "label": labels.astype(str)}
     )
-    fitted = local_fit.fit(frame, bags, kernel_features=8)
-    for found in (shares_of(fitted, frame[:3]), local_shares.subgroup_shares(fitted, frame, frame["x"], bags)):
+    fitted = problems.fit(frame, bags, kernel_features=8)
+    for found in (shares_of(fitted, frame[:3]), estimating.subgroup_shares(fitted, frame, frame["x"], bags)):
         assert found.proportion.sum(axis=1) == pytest.approx(1)
         assert (
             np.diff([0 * found.lower, found.lower, found.proportion, found.upper, 0 * found.upper + 1], axis=0) >= 0
@@ -141,7 +142,7 @@ def test_tiny_tables_give_shares_on_the_simplex_within_their_intervals(seed):
 def test_noisy_and_suppressed_totals_still_give_shares():
     rng = np.random.default_rng(3)
     frame = pd.concat([draw([1 - rate, rate], 100, rng, 2.5) for rate in rng.uniform(0, 0.2, 200)], ignore_index=True)
-    exact = local_fit.problem(frame, np.arange(len(frame)) // 100, kernel="linear")
+    exact = problems.problem(frame, np.arange(len(frame)) // 100, kernel="linear")
     rates = exact.totals.shares[:, 1] + rng.normal(0, 0.02, 200)
     suppressed = np.column_stack([np.zeros(200, bool), rates < 0.05])
     shares = np.where(suppressed[:, 1:], np.nan, np.column_stack([1 - rates, rates]))
@@ -156,10 +157,10 @@ def test_subgroups_intervals_cover_and_known_totals_narrow_them():
     for _ in range(60):
         frame = draw([0.6, 0.4], 2000, rng)
         bags, groups = np.arange(2000) // 20, np.digitize(frame["u"], [0, 1, 2])
-        fitted = local_fit.fit(frame, bags, kernel="linear")
+        fitted = problems.fit(frame, bags, kernel="linear")
         truth = pd.crosstab(groups, frame["label"], normalize="index").to_numpy()
         for known in covered:
-            found = local_shares.subgroup_shares(fitted, frame, groups, bags if known else None)
+            found = estimating.subgroup_shares(fitted, frame, groups, bags if known else None)
             covered[known].append((found.lower <= truth) & (truth <= found.upper))
             widths[known].append(found.upper - found.lower)
     assert all(0.9 <= np.mean(hits) <= 0.99 for hits in covered.values())
@@ -191,4 +192,4 @@ def test_a_table_of_few_cells_is_not_unusual_to_its_own_model(flags):
     labels = 1 * (rng.random(20_000) < rng.uniform(0.1, 0.9, 40)[bags])
     cells = rng.random((20_000, flags)) < rng.uniform(0.1, 0.9, (2, flags))[labels]
     frame = pd.DataFrame(cells.astype(str).astype(object)).assign(label=labels)
-    assert not shares_of(local_fit.fit(frame, bags, kernel_features=64), frame).unusual[0]
+    assert not shares_of(problems.fit(frame, bags, kernel_features=64), frame).unusual[0]

@@ -4,16 +4,16 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit
 
-from benchmarks import local_fit
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem, Settings
+from llp_spark.proportions.problem import Problem, ProportionsSettings
+from tests import problems
 
 
 def shares(frame, labels, **settings):
-    problem = local_fit.problem(
+    problem = problems.problem(
         frame.assign(label=labels), labels, kernel_features=64, bandwidth=1, penalty=1e-4, **settings
     )
     return {column.feature: column.share for column in fit_proportions(problem).summary.importance}
@@ -56,7 +56,9 @@ def test_a_few_cells_are_found_in_a_long_vector():
     labels = (2 * cells[:, 417] + cells[:, 5] > 0).astype(str)
     table = pa.table({"x0": pa.array(list(cells)), "bag": labels})
     data = Dataset(in_memory(table), [Feature("embedding", "vector")])
-    problem = Problem(data, local_fit.exact_totals(data, labels, labels), Settings(kernel="linear", penalty=1e-4))
+    problem = Problem(
+        data, problems.exact_totals(data, labels, labels), ProportionsSettings(kernel="linear", penalty=1e-4)
+    )
     found = fit_proportions(problem).summary.importance
     assert [column.feature for column in found[:2]] == ["embedding[417]", "embedding[5]"]
     assert len(found) == 600

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 
-from benchmarks import local_fit
 from llp_spark.proportions.trust.named_bags import may_name
 from llp_spark.report.page import Report
 from llp_spark.saving.state import to_state
+from tests import problems
 from tests.simulate import precincts
 
 
@@ -33,7 +33,7 @@ def test_which_bags_may_be_named():
         for name, (rows, different, positives) in bags.items()
     ]
     frame = pd.concat(parts, ignore_index=True)
-    problem = local_fit.problem(frame.drop(columns="bag"), frame["bag"])
+    problem = problems.problem(frame.drop(columns="bag"), frame["bag"])
     assert {*problem.data.bags.keys.filter(may_name(problem)).to_pylist()} == {"mixed", "a crowd in three groups"}
 
 
@@ -41,7 +41,7 @@ def test_unanimous_bags_of_five_are_not_named():
     frame, bags, _ = precincts(150, 5)
     positives = frame["label"].groupby(bags).transform("sum")
     names = np.where(positives.isin([2, 3]), "mixed-", "secret-") + bags.astype(str)
-    shown = all_that_is_shown(local_fit.fit(frame, names, kernel_features=32))
+    shown = all_that_is_shown(problems.fit(frame, names, kernel_features=32))
     assert positives.isin([0, 5]).sum() > 100
     assert "mixed-" in shown
     assert "secret-" not in shown
@@ -51,7 +51,7 @@ def test_a_unanimous_bag_that_is_set_aside_is_named_in_the_log_alone(caplog):
     frame, bags, chances = precincts(60, 100)
     culprit = pd.Series(chances[:, 1]).groupby(bags).mean().idxmin()
     frame.loc[bags == culprit, "label"] = 1
-    fitted = local_fit.fit(frame, np.where(bags == culprit, "secret", bags.astype(str)), kernel_features=32)
+    fitted = problems.fit(frame, np.where(bags == culprit, "secret", bags.astype(str)), kernel_features=32)
     shown = all_that_is_shown(fitted)
     assert "secret" not in shown
     assert "the totals of 1 of the bags" in shown

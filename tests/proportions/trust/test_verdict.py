@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import local_fit, local_shares
 from llp_spark.proportions.fit import fit_proportions
+from tests import problems
+from tests.proportions.prevalence import estimating
 from tests.simulate import drawn_by_label, precincts, with_bag_effects
 
 SMALL = {"kernel_features": 64}
@@ -24,18 +25,18 @@ def voters(count, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_leaning_bags_get_no_impossible_estimate(seed):
-    fitted, (fresh, _) = local_fit.fit(*voters(3_000, seed)), voters(40_000, 9)
+    fitted, (fresh, _) = problems.fit(*voters(3_000, seed)), voters(40_000, 9)
     assert fitted.summary.trust.assumption.holds is False
     assert fitted.summary.trust.accuracy is None
 
     batch = pd.concat([fresh[fresh["label"] == 0][:9_000], fresh[fresh["label"] == 1][:1_000]])
-    shares = local_shares.batch_shares(fitted, local_shares.batch_statistics(fitted, batch))
+    shares = estimating.batch_shares(fitted, estimating.batch_statistics(fitted, batch))
     assert shares.lower[0, 1] <= 0.1 <= shares.upper[0, 1] < 0.3
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_labels_that_follow_only_the_bag_earn_no_confidence(seed):
-    trust = local_fit.fit(*with_bag_effects(seed=seed), **SMALL).summary.trust
+    trust = problems.fit(*with_bag_effects(seed=seed), **SMALL).summary.trust
     assert trust.verdict == "cautious"
     assert trust.misfit > 1.3
 
@@ -43,14 +44,14 @@ def test_labels_that_follow_only_the_bag_earn_no_confidence(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_key_that_is_the_only_feature_is_named_though_its_rows_are_all_equal(seed):
     people, bags = voters(3_000, seed)
-    trust = local_fit.fit(people[["label"]].assign(precinct=[f"P{bag}" for bag in bags]), bags).summary.trust
+    trust = problems.fit(people[["label"]].assign(precinct=[f"P{bag}" for bag in bags]), bags).summary.trust
     assert trust.verdict == "uninformative"
     assert 'merely identify the bag: "precinct"' in trust.reasons[0]
 
 
 def test_bags_without_totals_lend_no_confidence():
     rows, bags, _ = precincts(130, 40)
-    problem = local_fit.problem(rows, bags, **SMALL)
+    problem = problems.problem(rows, bags, **SMALL)
     shares = np.where(np.arange(130)[:, None] < 90, problem.totals.shares, np.nan)
     with_gaps = replace(problem, totals=replace(problem.totals, shares=shares))
     verdicts = [fit_proportions(each).summary.trust.verdict for each in (problem, with_gaps)]
@@ -59,14 +60,14 @@ def test_bags_without_totals_lend_no_confidence():
 
 def test_a_rare_class_that_is_ranked_well_is_not_uninformative():
     rows, bags, _ = precincts(200, 300, shift=0.6, intercept=-7.8)
-    fitted = local_fit.fit(rows, bags, **SMALL)
+    fitted = problems.fit(rows, bags, **SMALL)
     assert rows["label"].mean() < 0.003
-    assert roc_auc_score(rows["label"], local_fit.probabilities(fitted, rows)[:, 1]) > 0.8
+    assert roc_auc_score(rows["label"], problems.probabilities(fitted, rows)[:, 1]) > 0.8
     assert fitted.summary.trust.verdict != "uninformative"
 
 
 def test_eight_random_bags_are_uninformative():
-    fits = (local_fit.fit(*precincts(8, 100, shift=0, seed=seed)[:2], kernel_features=32) for seed in range(20))
+    fits = (problems.fit(*precincts(8, 100, shift=0, seed=seed)[:2], kernel_features=32) for seed in range(20))
     assert sum(fitted.summary.trust.verdict == "uninformative" for fitted in fits) >= 19
 
 
@@ -76,12 +77,12 @@ def test_wrong_totals_are_set_aside_and_named(sample_rows):
     rows, bags = drawn_by_label(shares, 300, gap=1.2)
     wrong = [0, 4, 9, 43, 47]
     reported = rows.assign(label=rows["label"] ^ np.isin(bags, wrong))
-    fitted = local_fit.fit(reported, bags, sample_rows=sample_rows, **SMALL)
+    fitted = problems.fit(reported, bags, sample_rows=sample_rows, **SMALL)
     trust = fitted.summary.trust
     assert (sorted(map(int, trust.set_aside_bags)), trust.verdict) == (wrong, "cautious")
     assert '"43"' in str(fitted.summary)
 
-    accuracy = np.mean(local_fit.probabilities(fitted, rows).argmax(axis=1) == rows["label"])
+    accuracy = np.mean(problems.probabilities(fitted, rows).argmax(axis=1) == rows["label"])
     assert accuracy > np.mean((rows["f1"] > rows["f0"]) == rows["label"]) - 0.01
     if fitted.summary.passes == 1:  # a sample of a fifth hides the wrong totals from the test of the assumption
         assert trust.accuracy.lower < accuracy < trust.accuracy.upper
@@ -90,5 +91,5 @@ def test_wrong_totals_are_set_aside_and_named(sample_rows):
 
 
 def test_honest_totals_are_all_kept():
-    fits = (local_fit.fit(*with_bag_effects(60, 100, 1, seed=seed), **SMALL) for seed in range(5))
+    fits = (problems.fit(*with_bag_effects(60, 100, 1, seed=seed), **SMALL) for seed in range(5))
     assert [fitted.summary.trust.set_aside for fitted in fits] == [0] * 5

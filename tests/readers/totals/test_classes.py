@@ -12,6 +12,7 @@ from llp_spark.errors import InputError
 from llp_spark.readers.keys import KeyField
 from llp_spark.readers.layout import ProportionsLayout
 from llp_spark.readers.totals.read import read_proportions
+from llp_spark.tables.collecting import SparkCluster
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ def test_a_filter_that_lists_the_labels_names_the_classes(spark):
     table = pd.DataFrame({"bag": "a", "label": ["registered voters", "x", "y"], "count": [75, 20, 10]})
 
     def classes(where):
-        reported = read_proportions(spark, table, [KeyField("bag")], ProportionsLayout(where=where))
+        reported = read_proportions(SparkCluster(spark), table, [KeyField("bag")], ProportionsLayout(where=where))
         return reported.match(pa.array(["a"]), np.ones(1)).classes
 
     with pytest.raises(InputError, match=r'"registered voters" .* may count a whole bag') as refusal:

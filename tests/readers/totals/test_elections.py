@@ -9,6 +9,7 @@ from llp_spark.errors import InputError
 from llp_spark.readers.keys import KeyField
 from llp_spark.readers.layout import ProportionsLayout
 from llp_spark.readers.totals.read import read_proportions
+from llp_spark.tables.collecting import SparkCluster
 
 DELAWARE = "elections-de-2016/20161108__de__general__precinct.csv"
 DISTRICT = "elections-dc-2004/20041102__dc__general__ward.csv"
@@ -17,7 +18,7 @@ LONG = {"label_col": "candidate", "count_col": "votes"}
 
 
 def read(spark, path, bag, **layout):
-    return read_proportions(spark, path, [KeyField(bag)], ProportionsLayout(**layout))
+    return read_proportions(SparkCluster(spark), path, [KeyField(bag)], ProportionsLayout(**layout))
 
 
 def match_first_bag(spark, path, bag, **layout):

@@ -15,6 +15,7 @@ from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.readers.keys import KeyField
 from llp_spark.readers.layout import ProportionsLayout
 from llp_spark.readers.totals.read import read_proportions
+from llp_spark.tables.collecting import SparkCluster
 
 NAN = np.nan
 PIVOT = pd.DataFrame({"bag": ["a", "b"], "x": [10, 4], "y": [None, 6]})
@@ -405,7 +406,7 @@ def test_a_spark_pivot_and_the_params_that_read_it(spark):
     params = ProportionsParams().setParams(bagCol="bag.id", proportionsBagCol="ward", proportionsWhere="ward > 0")
     key, fields = params._bag_key(data)
     keys = data.select(key).toArrow().column(0).unique()
-    totals = read_proportions(spark, pivot, fields, params._layout()).match(keys, np.array([2, 2]))
+    totals = read_proportions(SparkCluster(spark), pivot, fields, params._layout()).match(keys, np.array([2, 2]))
     assert (totals.keys.to_pylist(), totals.shares.tolist()) == (["7", "8"], [[1, 0], [0.5, 0.5]])
 
 

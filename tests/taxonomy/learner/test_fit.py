@@ -11,15 +11,15 @@ from sklearn.datasets import make_circles
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.data.corpora import corpus, generated_titles
-from benchmarks.taxonomy_local import columns_of, fit_in_memory, probabilities_of
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import in_memory
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.costs import HELD_OUT, Costs
-from llp_spark.taxonomy.learner.fit import METHODS, Settings, learn
+from llp_spark.taxonomy.learner.fit import METHODS, TaxonomySettings, learn
 from llp_spark.taxonomy.tree import Tree
+from tests.taxonomy.learning import columns_of, fit_in_memory, probabilities_of
 
 CLASSES = np.array(["A > a1", "A > a2", "A > a3", "B > b1", "B > b2", "C"])
 SHARES = np.array([0.3, 0.2, 0.05, 0.2, 0.1, 0.15])
@@ -171,7 +171,7 @@ def test_a_chain_of_forks_past_the_limit_is_refused():
     tree, leaves = Tree(names, np.append(-1, np.repeat(np.arange(0, 498, 2), 2)), names), names[1::2]
     data = Dataset(in_memory(pa.table({"x0": np.ones(249), "bag": leaves})), [Feature("u", "number")])
     with pytest.raises(InputError, match="meets 125 nodes"):
-        learn(data, tree, tree.positions(data.bags.keys.to_pylist()), Settings())
+        learn(data, tree, tree.positions(data.bags.keys.to_pylist()), TaxonomySettings())
 
 
 @pytest.mark.parametrize("sample_rows", [40_000, 400])

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from benchmarks.data.items import CLASSES, measurements, reviews, titles
-from benchmarks.taxonomy_local import answers_of, fitted_in_memory, probabilities_of, risks_of
 from llp_spark.errors import InputError
-from llp_spark.taxonomy.learner.blend import HeldOut, fit_blend
+from llp_spark.taxonomy.learner.blend import HeldOutChoices, fit_blend
 from llp_spark.taxonomy.learner.copies import MOST_COPIES, Pairs
 from llp_spark.taxonomy.learner.fit import METHODS
+from tests.taxonomy.learning import answers_of, fitted_in_memory, probabilities_of, risks_of
 
 ROOT_RISK = np.log(len(CLASSES))
 
@@ -155,7 +155,7 @@ def test_an_expert_that_only_misleads_gets_no_weight():
     scores = rng.standard_normal((2, 20_000, 3)).astype(np.float32)
     taken = (scores[0] - scores[1] + rng.gumbel(size=(20_000, 3))).argmax(axis=1)
     terms = np.vstack([scores, scores * rng.random((20_000, 1))], dtype=np.float32).reshape(4, -1)
-    held_out = [HeldOut(terms, np.full(20_000, 3), taken, np.ones(20_000), 20_000)]
+    held_out = [HeldOutChoices(terms, np.full(20_000, 3), taken, np.ones(20_000), 20_000)]
     np.testing.assert_allclose(fit_blend(held_out).weights[:, 1], 0, atol=1e-12)
     np.testing.assert_allclose(fit_blend(held_out, signed=[1]).weights, [[1, -1], [0, 0]], atol=0.15)
 

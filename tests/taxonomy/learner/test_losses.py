@@ -14,10 +14,10 @@ from llp_spark.data.reducing import add_up
 from llp_spark.errors import InputError
 from llp_spark.features.design import Basis, Design
 from llp_spark.taxonomy.costs import Costs
-from llp_spark.taxonomy.learner.blend import HeldOut, fit_blend
+from llp_spark.taxonomy.learner.blend import HeldOutChoices, fit_blend
 from llp_spark.taxonomy.learner.cost_sensitive import CostSensitive
 from llp_spark.taxonomy.learner.forks import lay_out, rank_leaves
-from llp_spark.taxonomy.learner.probabilistic import Counts, CountStack, Probabilistic
+from llp_spark.taxonomy.learner.probabilistic import ClassCounts, CountStack, Probabilistic
 from llp_spark.taxonomy.learner.search import solve
 from llp_spark.taxonomy.tree import Shape
 
@@ -55,7 +55,7 @@ def test_forks_are_the_nodes_with_several_children(seed):
 def test_each_fork_is_a_logistic_regression_on_its_own_rows(block_cells, monkeypatch):
     monkeypatch.setattr("llp_spark.taxonomy.learner.forks._BLOCK_CELLS", block_cells)
     rows, matrix = make_rows()
-    counts = Counts.of(rows, len(LEAVES))
+    counts = ClassCounts.of(rows, len(LEAVES))
     learner = Probabilistic.of(EDGES, counts, 2)
     solution = solve(learner.sums(rows), 3.0, learner.start(counts), 1e-8)
     assert [len(fork.columns) for fork in learner.layout.forks] == [9, 8, 9]
@@ -70,7 +70,7 @@ def test_each_fork_is_a_logistic_regression_on_its_own_rows(block_cells, monkeyp
 
 def test_the_counted_expert_is_naive_bayes():
     rows, matrix = make_rows()
-    counts = Counts.of(rows, len(LEAVES))
+    counts = ClassCounts.of(rows, len(LEAVES))
     learner = Probabilistic.of(EDGES, counts, 2)
     table = learner.layout.tables(learner.counted_experts(counts)[1])[1]
     here, words = rows.bags < 3, matrix[:, 2:10]
@@ -80,7 +80,7 @@ def test_the_counted_expert_is_naive_bayes():
 
 def test_counts_add_up_in_any_grouping():
     parts = [make_rows(size, seed) for seed, size in enumerate([300, 2, 1, 40, 3, 1, 200])]
-    found = add_up(add_up(CountStack([Counts.of(rows, len(LEAVES))]) for rows, _ in parts).parts)
+    found = add_up(add_up(CountStack([ClassCounts.of(rows, len(LEAVES))]) for rows, _ in parts).parts)
     expected = sum((np.eye(len(LEAVES))[rows.bags].T * rows.weights) @ matrix[:, 2:] for rows, matrix in parts)
     np.testing.assert_allclose(np.column_stack([found.features.toarray(), found.classes]), expected)
 
@@ -124,5 +124,5 @@ def test_the_blend_finds_the_weights_that_made_the_labels():
     rng, truth = np.random.default_rng(0), np.array([0.4, 1.5, 0.0, -0.7])
     scores = rng.standard_normal((4, 20_000, 3)).astype(np.float32)
     taken = (np.tensordot(truth, scores, 1) + rng.gumbel(size=(20_000, 3))).argmax(axis=1)
-    blend = fit_blend([HeldOut(scores.reshape(4, -1), np.full(20_000, 3), taken, np.ones(20_000), 20_000)])
+    blend = fit_blend([HeldOutChoices(scores.reshape(4, -1), np.full(20_000, 3), taken, np.ones(20_000), 20_000)])
     np.testing.assert_allclose(blend.weights.ravel(), truth, atol=0.04)
