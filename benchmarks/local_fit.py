@@ -7,6 +7,7 @@ import pyarrow as pa
 from llp_spark.data.dataset import SAMPLE_ROWS, Dataset
 from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings
@@ -38,7 +39,7 @@ def problem(frame, bags, target_bags=None, sample_rows=SAMPLE_ROWS, seed=0, **se
     """The problem of `frame`, whose `label` column is seen only as totals per bag."""
     data = dataset(frame, bags, sample_rows, seed)
     target = None if target_bags is None else np.isin(data.bags.keys.to_pylist(), list(map(str, target_bags)))
-    return Problem(data, exact_totals(data, bags, frame["label"]), ProportionsSettings(**settings), target)
+    return Problem(data, Evidence(exact_totals(data, bags, frame["label"]), target), ProportionsSettings(**settings))
 
 
 def fit(frame, bags, **options):

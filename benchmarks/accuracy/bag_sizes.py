@@ -14,6 +14,7 @@ from benchmarks import local_fit
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import reduce_batches
 from llp_spark.features.columns import Feature
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings
@@ -46,7 +47,7 @@ def run(bags, rows, kernel_features):
     positives = sum(np.bincount(bag, labels, bags) for _, bag, _, labels in (draw(at, centres) for at in numbers))
     rates = positives[data.bags.keys.cast(pa.int64()).to_numpy()] / data.bags.rows
     totals = Totals(("0", "1"), data.bags.keys, data.bags.rows, np.column_stack([1 - rates, rates]), data.bags.rows)
-    fitted = fit_proportions(Problem(data, totals, ProportionsSettings(kernel_features=kernel_features)))
+    fitted = fit_proportions(Problem(data, Evidence(totals), ProportionsSettings(kernel_features=kernel_features)))
 
     features, _, chances, _ = draw(0, centres)
     truth, summary = np.column_stack([1 - chances, chances]), fitted.summary

@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import local_fit
 from benchmarks.data.public_sets import FOLDER
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem
@@ -37,7 +38,7 @@ def by_proportions(rows, mailed, responded, unseen):
     data = local_fit.dataset(rows, 2 * mailed + responded)
     shares = bag_shares(responded[~mailed].mean(), responded[mailed].mean())[list(map(int, data.bags.keys.to_pylist()))]
     totals = Totals(("always", "coupon", "never"), data.bags.keys, data.bags.weights, shares, data.bags.weights)
-    return local_fit.probabilities(fit_proportions(Problem(data, totals)), unseen)[:, 1]
+    return local_fit.probabilities(fit_proportions(Problem(data, Evidence(totals))), unseen)[:, 1]
 
 
 def by_two_models(make_model):

@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import local_fit
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem
 from llp_spark.readers.keys import KeyField
@@ -38,7 +39,7 @@ def imperfect(seed, noise=1.5):
         data = local_fit.dataset(frame, bags)
         table = pd.DataFrame({"bag": counts.index.astype(str), "conversions": counts.to_numpy()})
         reported = read_proportions(None, table, [KeyField("bag")], layout)
-        fitted = fit_proportions(Problem(data, reported.match(data.bags.keys, data.bags.weights)))
+        fitted = fit_proportions(Problem(data, Evidence(reported.match(data.bags.keys, data.bags.weights))))
         predictions[name] = local_fit.probabilities(fitted, frame)[:, 1]
 
     def grade(predicted):

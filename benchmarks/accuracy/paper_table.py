@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks import local_fit
 from benchmarks.data import baggings, public_sets
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 
@@ -54,7 +55,9 @@ def target_error(frame, bags, weigh_bags_equally=False, **settings):
     data = local_fit.dataset(frame, bags, **weights)
     target = np.array(data.bags.keys.to_pylist()) == str(bags.max())
     fitted = fit_proportions(
-        Problem(data, local_fit.exact_totals(data, bags, frame["label"]), ProportionsSettings(**settings), target)
+        Problem(
+            data, Evidence(local_fit.exact_totals(data, bags, frame["label"]), target), ProportionsSettings(**settings)
+        )
     )
     rows = frame[bags == bags.max()]
     predicted = np.array(fitted.summary.classes)[local_fit.probabilities(fitted, rows).argmax(axis=1)]

@@ -8,14 +8,15 @@ rows, which no user could pick.
 import argparse
 
 import numpy as np
+from llp_spark.solver.fit_loss import solve_on_sample
 
 from benchmarks import local_fit
 from benchmarks.accuracy.grading import grade, grade_fitted
 from benchmarks.data import baggings, public_sets
 from llp_spark.features.columns import read_columns
+from llp_spark.proportions.bags.classes import class_scores
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.mean_map.loss import MeanMap, class_scores
-from llp_spark.solver.fit_loss import solve_on_sample
+from llp_spark.proportions.mean_map.loss import MeanMap
 from llp_spark.solver.objective import softmax
 
 SETS = ("ionosphere", "pima", "australian", "breastcancer", "wdbc", "adult", "dna", "digits", "sms")

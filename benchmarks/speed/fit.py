@@ -17,7 +17,7 @@ from benchmarks.speed.harness import OURS, Bench, Race
 from llp_spark import LabelProportionClassifier, LabelProportionModel
 from llp_spark.features.batches import list_array
 from llp_spark.features.columns import Columns
-from llp_spark.solver.fit_loss import TOLERANCE
+from llp_spark.proportions.mean_map.rows import TOLERANCE
 
 PEER = "MLlib on soft labels"
 FLOOR = "floor: one Arrow pass that does nothing"

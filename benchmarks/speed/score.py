@@ -21,6 +21,7 @@ from llp_spark.engine.inputs.features import describe_features
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.engine.passes.scoring import row_by_row
 from llp_spark.engine.passes.worker import one_thread
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 
@@ -91,7 +92,7 @@ def kernel_pass(bench: Bench) -> Iterator[Race]:
     data = Dataset(SparkReduce(crossing), describe_features(rows, names))
     shares = np.random.default_rng(0).dirichlet([1, 1], len(data.bags))
     totals = Totals(("0", "1"), data.bags.keys, data.bags.weights, shares, data.bags.weights)
-    problem = Problem(data, totals, ProportionsSettings(kernel="rbf"))
+    problem = Problem(data, Evidence(totals), ProportionsSettings(kernel="rbf"))
     feature_map, loss = problem.features(1.0).map, problem.mean_map
     points = [loss.start(feature_map.width)] * 4
     yield bench.race(

@@ -31,6 +31,7 @@ from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.ml.taxonomy_state import saved_taxonomy, taxonomy_state
 from llp_spark.proportions.bags import related
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import show_key
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.model import FittedProportions
@@ -115,7 +116,7 @@ class LabelProportionClassifier(Saved, Estimator, FeatureParams, ProportionsPara
         settings = ProportionsSettings(
             self["method"], self["kernel"], self["kernelFeatures"], self["bandwidth"], self["regParam"]
         )
-        problem = Problem(data, totals, settings, target, teaching, relations)
+        problem = Problem(data, Evidence(totals, target, teaching, relations), settings)
         return self._model(fit_proportions(problem, all_bags), tree, class_nodes)
 
     def _read_proportions(

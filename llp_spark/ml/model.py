@@ -28,7 +28,8 @@ from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder
 from llp_spark.ml.params import to_names
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.proportions.model import FittedProportions, Predictor
+from llp_spark.proportions.model import FittedProportions
+from llp_spark.proportions.scores.predictor import Predictor
 from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.proportions.trust.verdict import CAUTIOUS, CONFIDENT, UNINFORMATIVE
 from llp_spark.saving import tags

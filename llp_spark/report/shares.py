@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llp_spark.proportions.summary import BagFit, ProportionsSummary
+from llp_spark.proportions.summary import ProportionsSummary
+from llp_spark.proportions.trust.figures import BagFit
 
 _PANELS = 6
 _RANKED = 12

@@ -18,9 +18,11 @@ from llp_spark.features.numerals import DateForm, NumberForm
 from llp_spark.features.scaling import Scaler
 from llp_spark.features.splines import Splines
 from llp_spark.proportions.increments.setup import KeyColumn, StatisticsSetup
-from llp_spark.proportions.model import FittedProportions, Probes, Reference, Sharpening, Unmixing, WholeBags
-from llp_spark.proportions.summary import BagFit, Importance, Interval, ProportionsSummary, Trust
+from llp_spark.proportions.model import FittedProportions
+from llp_spark.proportions.prevalence.reference import Probes, Reference, Sharpening, Unmixing, WholeBags
+from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.proportions.trust.assumption import AssumptionTest
+from llp_spark.proportions.trust.figures import BagFit, Importance, Interval, Trust
 from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.learner.classifier import Classifier
 from llp_spark.taxonomy.learner.forks import Fork, Layout

@@ -6,12 +6,34 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from llp_spark.features.design import Design
 from llp_spark.solver.lbfgs import Secants, minimise
-from llp_spark.solver.objective import Evaluation, Objective, Solution, inner
+from llp_spark.solver.objective import Evaluation, Objective, Solution, inner, with_penalty
 
 MAX_PASSES = 100
+MOST_DAMPING = 0.3  # that mere crowding, of many parameters on little data, can cause
+
+# A pass measures several lengths of a step at once, as many as the size of its result allows.
+STEP_LENGTHS = (1.0, 0.6, 0.25)
+_LENGTHS_FOR_FEW_PARAMETERS = (1.0, 1.6, 0.6, 0.25)
+_LENGTHS_FOR_MANY_PARAMETERS = (1.0, 0.4)
 _FEW_PARAMETERS = 2**20
+_LEAST_LENGTH = 1e-6
+
+_DECAY_RANGE = (0.05, 0.9)  # how fast the gains are taken to fall, at best and at worst
+_TRUSTED_GAIN = (0.5, 1.5)  # a step is trusted if it brings this much of what it promised
+_SAFETY = 3  # the gain that is left must be this many times under the tolerance
+
+_SECANTS = 50
 _QUADRATIC_RANGE = 1e-2  # over a step that gains more, the Hessian changes too much for its secant to be of use
+_SPARSE_CROWDING = 0.1  # the damping of all sparse features, when there are as many as rows
+
+# How closely the sample's objective is solved, in tolerances. A good guess needs only a rough polish.
+_ACCURACY_FROM_GUESS = 10
+_FIRST_ACCURACY = 1 / 30
+_LATER_ACCURACY = 1 / 100
+_ACCURACY_IN_GAINS = 1e-4
+_SAMPLE_STEPS = 100
 
 
 class Valued(Protocol):
@@ -44,7 +66,7 @@ def descend(
     start: np.ndarray,
     at_start: Measured,
     tolerance: float,
-    lengths: Sequence[float] = (1.0, 0.6, 0.25),
+    lengths: Sequence[float] = STEP_LENGTHS,
     max_passes: int = MAX_PASSES,
 ) -> Descent[Measured]:
     """The guarded loop. Each call of `measure` is a pass, and tries several lengths of the proposed step.
@@ -52,26 +74,43 @@ def descend(
     Only a point that was measured to be lower is accepted. The exception is the last step, which is too small for a
     pass to be worth it.
     """
-    point, here, step = start, at_start, propose(start, at_start)
-    shrink, last_gain, trusted = 1.0, np.inf, False
+    point = start
+    here = at_start
+    step = propose(point, here)
+    shrink = 1.0
+    last_gain = np.inf
+    is_trusted = False  # whether the last step brought about what it promised
     for passes in range(max_passes + 1):
-        # While gains fall geometrically, what is left after this step is the rest of the series.
-        rate = min(max(step.gain / last_gain, 0.05) if trusted else 1.0, 0.9)
-        if step.gain * rate / (1 - rate) < tolerance / 3:
-            last = Solution(point + step.direction, here.value - step.gain, True)
-            return Descent(last if trusted else Solution(point, here.value, True), here)
-        if passes == max_passes or shrink < 1e-6:
+        if _gain_left(step.gain, last_gain, is_trusted) < tolerance / _SAFETY:
+            if is_trusted:
+                return Descent(Solution(point + step.direction, here.value - step.gain, True), here)
+            return Descent(Solution(point, here.value, True), here)
+        if passes == max_passes or shrink < _LEAST_LENGTH:
             break
+
         points = [point + shrink * length * step.direction for length in lengths]
         trials = measure(points)
         best = int(np.argmin([trial.value if np.isfinite(trial.value) else np.inf for trial in trials]))
-        if trials[best].value < here.value:
-            trusted = shrink == 1 and 0.5 * step.gain < here.value - trials[best].value < 1.5 * step.gain
-            point, here, last_gain, shrink = points[best], trials[best], step.gain, 1.0
+        gained = here.value - trials[best].value
+        if gained > 0:
+            least, most = _TRUSTED_GAIN
+            is_trusted = shrink == 1 and least * step.gain < gained < most * step.gain
+            point = points[best]
+            here = trials[best]
+            last_gain = step.gain
+            shrink = 1.0
             step = propose(point, here)
         else:
-            shrink, trusted = shrink * min(lengths) / 3, False
+            shrink = shrink * min(lengths) / 3
+            is_trusted = False
     return Descent(Solution(point, here.value, step.gain < tolerance), here)
+
+
+def _gain_left(gain: float, last_gain: float, is_trusted: bool) -> float:
+    """While gains fall geometrically, what is left after this step is the rest of the series."""
+    fastest, slowest = _DECAY_RANGE
+    decay = min(max(gain / last_gain, fastest), slowest) if is_trusted else slowest
+    return gain * decay / (1 - decay)
 
 
 def corrected(sample: Objective, anchor: np.ndarray, exact: Evaluation, damping: np.ndarray) -> Objective:
@@ -81,15 +120,28 @@ def corrected(sample: Objective, anchor: np.ndarray, exact: Evaluation, damping:
     anchor with the share `damping` of its exact curvature.
     """
     estimate = sample(anchor)
-    slope, stiffness = exact.gradient - estimate.gradient, damping * exact.diagonal
+    slope = exact.gradient - estimate.gradient
+    stiffness = damping * exact.diagonal
 
     def objective(point: np.ndarray) -> Evaluation:
-        found, move = sample(point), point - anchor
+        found = sample(point)
+        move = point - anchor
         pull = stiffness * move
         value = found.value - estimate.value + exact.value + inner(slope + pull / 2, move)
         return Evaluation(value, found.gradient + slope + pull, found.diagonal + stiffness)
 
     return objective
+
+
+def sample_damping(sample: Design, outputs: int) -> np.ndarray:
+    """Features × 1: the share of each parameter's curvature that the sample's rows cannot vouch for."""
+    dense = np.full(sample.dense_width, min(sample.dense_width * outputs / len(sample), 1))
+    sparse = np.zeros(0)
+    if sample.sparse is not None:
+        rows_with_feature = np.bincount(sample.sparse.indices, minlength=sample.sparse.shape[1])
+        crowding = min(_SPARSE_CROWDING * np.count_nonzero(rows_with_feature) / len(sample), MOST_DAMPING)
+        sparse = np.maximum(1 / (1 + rows_with_feature), crowding)
+    return np.concatenate([dense, sparse, [0.0]])[:, None]
 
 
 def refine(
@@ -106,33 +158,73 @@ def refine(
     """Minimise the exact objective plus Σ penalty θ², by L-BFGS whose preconditioner is a solve on the sample.
 
     With a large sample the first steps are nearly exact. With a small one, the secants make up for it.
+
+    Args:
+        exact: one pass, which evaluates the objective over all rows at several points.
+        sample: the same objective over the sample.
+        at_start: what `exact` gives at `start`.
+        penalty, damping: features × 1. See `corrected` for the second.
+        guess: where the first step is likely to end.
     """
-    secants = Secants(start.size, most=50)
-    previous: tuple[np.ndarray, Evaluation, float] | None = None
-
-    def propose(point: np.ndarray, here: Evaluation) -> Step:
-        nonlocal previous
-        if previous is not None and previous[1].value - here.value < _QUADRATIC_RANGE:
-            secants.remember(point - previous[0], here.gradient - previous[1].gradient)
-        first = point if previous is not None or guess is None else guess
-        accuracy = tolerance / 30 if previous is None else max(tolerance / 100, 1e-4 * previous[2])
-        gains = []
-
-        def solve_on_sample(gradient: np.ndarray) -> np.ndarray:
-            anchored = Evaluation(0.0, gradient, here.diagonal - 2 * penalty)
-            model = corrected(lambda theta: sample(theta).penalised(theta, penalty), point, anchored, damping)
-            found = minimise(model, first, accuracy if first is point else 10 * tolerance, max_steps=100)
-            gains.append(-found.value)
-            return point - found.parameters
-
-        direction = secants.direction(here.gradient, solve_on_sample)
-        gain = -inner(direction, here.gradient) / 2 if secants else gains[0]
-        previous = point, here, gain
-        return Step(direction, abs(gain))
 
     def measure(points: Sequence[np.ndarray]) -> list[Evaluation]:
         return [found.penalised(point, penalty) for point, found in zip(points, exact(points), strict=True)]
 
-    lengths = (1.0, 1.6, 0.6, 0.25) if start.size <= _FEW_PARAMETERS else (1.0, 0.4)
+    propose = _SampleSteps(with_penalty(sample, penalty, start.shape[1]), penalty, damping, tolerance, start, guess)
+    lengths = _LENGTHS_FOR_FEW_PARAMETERS if start.size <= _FEW_PARAMETERS else _LENGTHS_FOR_MANY_PARAMETERS
     at_start = at_start.penalised(start, penalty)
     return descend(measure, propose, start, at_start, tolerance, lengths, max_passes).solution
+
+
+@dataclass(frozen=True)
+class _Visit:
+    point: np.ndarray
+    evaluation: Evaluation
+    promised_gain: float
+
+
+class _SampleSteps:
+    """Proposes the steps of `refine`. `sample` and the evaluations that it is given include the penalty."""
+
+    def __init__(
+        self,
+        sample: Objective,
+        penalty: np.ndarray,
+        damping: np.ndarray,
+        tolerance: float,
+        start: np.ndarray,
+        guess: np.ndarray | None,
+    ) -> None:
+        self._sample = sample
+        self._penalty = penalty
+        self._damping = damping
+        self._tolerance = tolerance
+        self._guess = guess
+        self._secants = Secants(start.size, most=_SECANTS)
+        self._last: _Visit | None = None
+
+    def __call__(self, point: np.ndarray, here: Evaluation) -> Step:
+        last = self._last
+        if last is not None and last.evaluation.value - here.value < _QUADRATIC_RANGE:
+            self._secants.remember(point - last.point, here.gradient - last.evaluation.gradient)
+        start, accuracy = self._start_and_accuracy(point)
+        sample_gains = []
+
+        def solve_on_sample(gradient: np.ndarray) -> np.ndarray:
+            anchored = Evaluation(0.0, gradient, here.diagonal - 2 * self._penalty)
+            objective = corrected(self._sample, point, anchored, self._damping)
+            found = minimise(objective, start, accuracy, _SAMPLE_STEPS)
+            sample_gains.append(-found.value)
+            return point - found.parameters
+
+        direction = self._secants.direction(here.gradient, solve_on_sample)
+        gain = -inner(direction, here.gradient) / 2 if self._secants else sample_gains[0]
+        self._last = _Visit(point, here, gain)
+        return Step(direction, abs(gain))
+
+    def _start_and_accuracy(self, point: np.ndarray) -> tuple[np.ndarray, float]:
+        if self._last is not None:
+            return point, max(_LATER_ACCURACY * self._tolerance, _ACCURACY_IN_GAINS * self._last.promised_gain)
+        if self._guess is not None:
+            return self._guess, _ACCURACY_FROM_GUESS * self._tolerance
+        return point, _FIRST_ACCURACY * self._tolerance

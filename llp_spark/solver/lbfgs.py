@@ -9,17 +9,29 @@ from collections.abc import Callable
 
 import numpy as np
 
-from llp_spark.solver.objective import Objective, Solution, inner
+from llp_spark.solver.objective import Evaluation, Objective, Solution, inner
 
 _HISTORY_CELLS = 2**26
+_FEWEST_SECANTS = 3
 _SINGLE_FROM = 2**14  # parameters; from here on the history outgrows the processor's cache, and is kept in float32
+_LEAST_CURVATURE = 1e-16  # along a step; with less, the step would spoil the estimate of the Hessian
+_LEAST_DIAGONAL = 1e-10
+
+_ARMIJO = 1e-4  # the share of its promised decrease that a step must bring
+_ROUNDING = 1e-9  # of the objective's value
+_SHORTENING = (0.05, 0.5)  # the least and the most of a failed step that is tried next
+
+_LOST_GAIN = 1e-3  # of the tolerance; a smaller gain is lost in the rounding of float32 features
+_NEAR_GAIN = 10  # tolerances
+_STALLED_GAIN = 100  # tolerances; a search that stalls with less to gain has converged
+_STALLED_GAIN_FLOOR = 1e-6
 
 
 class Secants:
     """The latest steps, each with the change of gradient that it brought. They are rows of two matrices."""
 
     def __init__(self, parameters: int, most: int = 20) -> None:
-        length = int(np.clip(_HISTORY_CELLS // (2 * parameters), 3, most))
+        length = int(np.clip(_HISTORY_CELLS // (2 * parameters), _FEWEST_SECANTS, most))
         kind = np.float32 if parameters >= _SINGLE_FROM else np.float64
         self._steps, self._changes = np.empty((2, length, parameters), kind)
         self._products = np.zeros((length, length))  # of each step with its own change and the later ones
@@ -29,13 +41,16 @@ class Secants:
         return len(self._oldest_first)
 
     def remember(self, step: np.ndarray, change: np.ndarray) -> None:
+        """Add a secant, in the place of the oldest if there is no room."""
         curvature = inner(step, change)
-        if curvature > 1e-16:
-            row = len(self) if len(self) < len(self._steps) else self._oldest_first[0]
-            self._oldest_first.append(row)
-            self._steps[row], self._changes[row] = step.ravel(), change.ravel()
-            self._products[: len(self), row] = self._steps[: len(self)] @ self._changes[row]
-            self._products[row, row] = curvature
+        if not curvature > _LEAST_CURVATURE:
+            return
+        row = len(self) if len(self) < len(self._steps) else self._oldest_first[0]
+        self._oldest_first.append(row)
+        self._steps[row] = step.ravel()
+        self._changes[row] = change.ravel()
+        self._products[: len(self), row] = self._steps[: len(self)] @ self._changes[row]
+        self._products[row, row] = curvature
 
     def scale(self, inverse_diagonal: np.ndarray) -> float:
         """The factor that makes a diagonal preconditioner agree with the latest step."""
@@ -51,12 +66,23 @@ class Secants:
         """
         if not self:
             return -precondition(gradient)
-        steps, changes, order = self._steps[: len(self)], self._changes[: len(self)], np.array(self._oldest_first)
-        triangle, kind, back = np.triu(self._products[np.ix_(order, order)]), steps.dtype, np.argsort(order)
-        shares = np.linalg.solve(triangle, (steps @ gradient.ravel().astype(kind))[order])
-        vector = precondition(gradient - (shares[back].astype(kind) @ changes).reshape(gradient.shape))
-        excess = triangle.diagonal() * shares - (changes @ vector.ravel().astype(kind))[order]
-        return -vector - (np.linalg.solve(triangle.T, excess)[back].astype(kind) @ steps).reshape(gradient.shape)
+        steps = self._steps[: len(self)]
+        changes = self._changes[: len(self)]
+        by_age = np.array(self._oldest_first)
+        by_row = np.argsort(by_age)
+        triangle = np.triu(self._products[np.ix_(by_age, by_age)])
+
+        def products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+            return (rows @ vector.ravel().astype(rows.dtype))[by_age]
+
+        def combination(rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+            return (factors[by_row].astype(rows.dtype) @ rows).reshape(gradient.shape)
+
+        first_loop = np.linalg.solve(triangle, products(steps, gradient))
+        preconditioned = precondition(gradient - combination(changes, first_loop))
+        excess = triangle.diagonal() * first_loop - products(changes, preconditioned)
+        second_loop = np.linalg.solve(triangle.T, excess)
+        return -preconditioned - combination(steps, second_loop)
 
 
 def minimise(
@@ -66,26 +92,50 @@ def minimise(
 
     first_length: the share of the first step to try. Where features are correlated, the whole of it overshoots.
     """
-    point, here, secants = start, objective(start), Secants(start.size)
-    expected = np.inf
+    point = start
+    here = objective(start)
+    secants = Secants(start.size)
+    last_gain = np.inf
     for _ in range(max_steps):
-        inverse = 1 / np.maximum(here.diagonal, 1e-10)
-        inverse *= secants.scale(inverse)
-        direction = secants.direction(here.gradient, inverse.__mul__)
+        inverse_diagonal = 1 / np.maximum(here.diagonal, _LEAST_DIAGONAL)
+        inverse_diagonal *= secants.scale(inverse_diagonal)
+        direction = secants.direction(here.gradient, inverse_diagonal.__mul__)
         slope = inner(direction, here.gradient)
+        gain = -slope / 2
+
         # One small estimate can be luck, so the last one must have been small too.
-        if -slope / 2 < tolerance and (expected < 10 * tolerance or -slope < 1e-3 * tolerance):
+        is_confirmed = last_gain < _NEAR_GAIN * tolerance or -slope < _LOST_GAIN * tolerance
+        if gain < tolerance and is_confirmed:
             return Solution(point, here.value, True)
-        expected, length = -slope / 2, 1.0 if secants else first_length
-        while True:
-            step = length * direction
-            there = objective(reached := point + step)
-            if there.value <= here.value + 1e-4 * length * slope + 1e-9:
-                break
-            rise = there.value - here.value - length * slope
-            length *= float(np.clip(-slope * length / (2 * rise), 0.05, 0.5)) if np.isfinite(rise) else 0.05
-            if -slope * length < 1e-3 * tolerance:  # the gain is lost in float32 rounding
-                return Solution(point, here.value, expected < max(100 * tolerance, 1e-6))
+        last_gain = gain
+
+        found = _line_search(objective, point, here, direction, slope, 1.0 if secants else first_length, tolerance)
+        if found is None:
+            return Solution(point, here.value, gain < max(_STALLED_GAIN * tolerance, _STALLED_GAIN_FLOOR))
+        step, point, there = found
         secants.remember(step, there.gradient - here.gradient)
-        point, here = reached, there
+        here = there
     return Solution(point, here.value, False)
+
+
+def _line_search(
+    objective: Objective,
+    point: np.ndarray,
+    here: Evaluation,
+    direction: np.ndarray,
+    slope: float,
+    length: float,
+    tolerance: float,
+) -> tuple[np.ndarray, np.ndarray, Evaluation] | None:
+    """A step that descends, the point that it reaches and the evaluation there. None if only rounding is left."""
+    while True:
+        step = length * direction
+        reached = point + step
+        there = objective(reached)
+        if there.value <= here.value + _ARMIJO * length * slope + _ROUNDING:
+            return step, reached, there
+        rise = there.value - here.value - length * slope
+        to_lowest = -slope * length / (2 * rise) if np.isfinite(rise) else 0  # of the parabola through both values
+        length *= float(np.clip(to_lowest, *_SHORTENING))
+        if -slope * length < _LOST_GAIN * tolerance:
+            return None

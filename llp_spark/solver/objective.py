@@ -1,4 +1,4 @@
-"""Objectives, as the optimiser sees them."""
+"""Objectives, as the optimiser sees them. Parameters are a matrix of features × outputs, and are called a point."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,10 +27,8 @@ class Evaluation:
         weight = self.weight or 1.0
         return Evaluation(self.value / weight, self.gradient / weight, self.diagonal / weight)
 
-    def tilted(self, point: np.ndarray, slope: np.ndarray | None) -> "Evaluation":
+    def tilted(self, point: np.ndarray, slope: np.ndarray) -> "Evaluation":
         """With ⟨slope, θ⟩ added."""
-        if slope is None:
-            return self
         return Evaluation(self.value + inner(slope, point), self.gradient + slope, self.diagonal)
 
     def penalised(self, point: np.ndarray, penalty: np.ndarray) -> "Evaluation":
@@ -47,6 +45,12 @@ class Solution:
     parameters: np.ndarray
     value: float
     converged: bool
+
+
+def with_penalty(objective: Objective, penalty: np.ndarray, outputs: int) -> Objective:
+    """The objective plus Σ penalty θ². `penalty` is features × 1."""
+    penalty = np.repeat(penalty, outputs, axis=1)  # numpy is slow to broadcast along a short axis
+    return lambda point: objective(point).penalised(point, penalty)
 
 
 def inner(left: np.ndarray, right: np.ndarray) -> float:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import add_up, reduce_batches
 from llp_spark.errors import InputError
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 from tests import problems
@@ -47,7 +48,7 @@ def test_order_and_partitioning_change_nothing(kind, method, sample_rows, seed, 
     table = table.append_column("bag", pa.array(bags.astype(str))).take(order)
     data = Dataset(in_partitions(table, sorted(cuts)), features, sample_rows)
     fitted = fit_proportions(
-        Problem(data, problems.exact_totals(data, bags, frame["label"]), ProportionsSettings(method, **SMALL))
+        Problem(data, Evidence(problems.exact_totals(data, bags, frame["label"])), ProportionsSettings(method, **SMALL))
     )
     found = problems.probabilities(fitted, frame)
     np.testing.assert_allclose(found, expected, atol=1e-3)
@@ -108,7 +109,7 @@ def test_tiny_tables_give_a_finite_model_or_a_refusal(method, rows, sample_rows,
     if blank:
         totals = replace(totals, shares=np.where(np.arange(len(totals.rows))[:, None] == 0, np.nan, totals.shares))
     try:
-        problem = Problem(data, totals, ProportionsSettings(method, **SMALL))
+        problem = Problem(data, Evidence(totals), ProportionsSettings(method, **SMALL))
     except InputError:
         return
     fitted = fit_proportions(problem)

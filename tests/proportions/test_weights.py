@@ -7,6 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.accuracy import ecological
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 from tests import problems
@@ -49,7 +50,7 @@ def test_weights_give_the_figures_of_repeated_rows(seed, classes, natural, metho
 
     def fit(data):
         totals = problems.exact_totals(data, bags[copies], rows["label"].iloc[copies])
-        return fit_proportions(Problem(data, totals, ProportionsSettings(method, kernel_features=32)))
+        return fit_proportions(Problem(data, Evidence(totals), ProportionsSettings(method, kernel_features=32)))
 
     weighted = fit(problems.dataset(rows, bags, sample_rows, weight=1.0 * weights))
     repeated = fit(problems.dataset(rows.iloc[copies], bags[copies], sample_rows))
@@ -65,7 +66,7 @@ def voters(shared_data):
 def fit_to_counts(voters, features):
     cells = voters.groupby(["precinct", *features], as_index=False).size()
     data = problems.dataset(cells[features], cells["precinct"], weight=1.0 * cells["size"])
-    return fit_proportions(Problem(data, problems.exact_totals(data, voters["precinct"], voters["label"])))
+    return fit_proportions(Problem(data, Evidence(problems.exact_totals(data, voters["precinct"], voters["label"]))))
 
 
 def test_intervals_from_counts_of_voters_cover_the_parties_of_each_race(voters):

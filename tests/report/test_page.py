@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llp_spark import InputError
-from llp_spark.proportions.summary import BagFit, Importance, Interval, ProportionsSummary, Trust
+from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.proportions.trust.assumption import AssumptionTest
+from llp_spark.proportions.trust.figures import BagFit, Importance, Interval, Trust
 from llp_spark.report.page import Report
 from llp_spark.report.shares import round_ticks
 from llp_spark.taxonomy.hierarchy import Hierarchy

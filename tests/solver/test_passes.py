@@ -7,11 +7,12 @@ import pyarrow as pa
 import pytest
 from scipy import sparse, special
 
-from llp_spark.data.dataset import Block
+from llp_spark.data.bag_sample import Block
 from llp_spark.data.reducing import Recut, larger_batches, reduce_batches
 from llp_spark.features.columns import PACKED_NUMBERS, Feature, read_columns
 from llp_spark.features.design import Basis, Design
-from llp_spark.proportions.mean_map.loss import MeanMap, plain_labels
+from llp_spark.proportions.bags.classes import plain_labels
+from llp_spark.proportions.mean_map.loss import MeanMap
 from llp_spark.proportions.mean_map.mixing import Mixing
 
 
@@ -49,11 +50,11 @@ def test_a_pickled_mean_map_gives_the_textbook_sums(classes):
 
     features = np.c_[raw @ basis.matrix, wide.toarray(), np.ones(rows)]
     weights = block.weights * in_target[block.bags]
-    for point, found in zip(points, loss.sums(block, block.weights, points), strict=True):
+    for point, found in zip(points, loss.normalisers(block, block.weights, points), strict=True):
         centred = labels - labels.mean(axis=0)
         scores = features @ point @ centred.T
         assert found.value == pytest.approx(weights @ special.logsumexp(scores, axis=1), rel=1e-6)
         gradient = (features.T * weights) @ special.softmax(scores, axis=1) @ centred
         np.testing.assert_allclose(found.gradient, gradient, rtol=1e-5, atol=1e-4)
     sums = (features.T * block.weights) @ shares[block.bags]
-    np.testing.assert_allclose(loss.statistics(block, block.weights)[1], sums, rtol=1e-5, atol=1e-4)
+    np.testing.assert_allclose(loss.sum_bags(block, block.weights)[1], sums, rtol=1e-5, atol=1e-4)

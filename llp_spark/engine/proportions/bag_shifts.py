@@ -13,7 +13,6 @@ from llp_spark.engine.passes.grouping import map_batches, map_groups
 from llp_spark.engine.proportions.group_sums import SUMS, merge, weights_of, with_sums
 from llp_spark.features.batches import list_array, matrix_of, narrow_slices
 from llp_spark.proportions.bags.totals import TOTALS, Totals
-from llp_spark.proportions.model import Predictor, Reference
 from llp_spark.proportions.prevalence.known_shares import (
     BAG,
     ByGroup,
@@ -23,7 +22,9 @@ from llp_spark.proportions.prevalence.known_shares import (
     sample_limit,
     settle,
 )
+from llp_spark.proportions.prevalence.reference import Reference
 from llp_spark.proportions.prevalence.subgroups import given_totals
+from llp_spark.proportions.scores.predictor import Predictor
 
 SHIFT, DOUBTS = "shift", "doubts"
 PerRow = Callable[[pa.RecordBatch], np.ndarray]

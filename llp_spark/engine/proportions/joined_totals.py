@@ -19,7 +19,7 @@ from llp_spark.errors import InputError
 from llp_spark.features.batches import list_array, matrix_of
 from llp_spark.features.rows import BAD_WEIGHT, count_bad_weights
 from llp_spark.ml.proportions_params import ProportionsParams
-from llp_spark.proportions.all_bags import PIECE, PIECE_ROWS, AllBags
+from llp_spark.proportions.bags.all_bags import PIECE, PIECE_ROWS, AllBags
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.problem import MAX_CLASSES
 from llp_spark.readers.cells import as_text, tidy

@@ -17,7 +17,7 @@ from llp_spark.engine.proportions.predictions import log_odds
 from llp_spark.features.columns import PACKED_NUMBERS, SIZE
 from llp_spark.features.kernels import Linear
 from llp_spark.features.scaling import LIMIT, Scaler
-from llp_spark.proportions.model import Predictor
+from llp_spark.proportions.scores.predictor import Predictor
 from llp_spark.tables.names import column
 
 LOG_ODDS = "__llp_spark_log_odds"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.features.batches import list_array
-from llp_spark.proportions.model import Predictor
+from llp_spark.proportions.scores.predictor import Predictor
 from llp_spark.solver.objective import softmax
 
 

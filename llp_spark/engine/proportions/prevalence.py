@@ -22,9 +22,10 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.features.batches import matrix_of
 from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions.bags.totals import Totals
-from llp_spark.proportions.model import FittedProportions, Reference
+from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence import batches, subgroups
 from llp_spark.proportions.prevalence.known_shares import BAG, Targets
+from llp_spark.proportions.prevalence.reference import Reference
 
 _INTERVAL = ("proportion", "lower", "upper")
 _OUTPUTS = ("label", *_INTERVAL, "rows", "unusual")

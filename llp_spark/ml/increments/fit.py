@@ -15,7 +15,9 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.ml.classifier import LabelProportionClassifier
 from llp_spark.ml.increments.aggregation import fixed_params, keep_to
 from llp_spark.ml.model import LabelProportionModel
-from llp_spark.proportions.increments.fit import StoredData, StoredProblem, check_method, fit_stored
+from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.increments.fit import check_method, fit_stored
+from llp_spark.proportions.increments.stored_bags import StoredBags
 from llp_spark.proportions.increments.stored_sample import read_samples
 from llp_spark.proportions.problem import ProportionsSettings
 from llp_spark.readers.totals.read import Job, read_proportions
@@ -37,14 +39,15 @@ def fit_statistics(stored: StatisticsTable, where: str | None, params: Mapping[s
     reported = read_proportions(SparkCluster(spark), estimator["proportions"], fields, estimator._layout(), job)
 
     with spark_errors(f"Cannot read {source.location}"):
-        data = _read_data(stored, records, where, estimator["sampleRows"])
+        bags = _read_data(stored, records, where, estimator["sampleRows"])
+        data = bags.data
         totals, target = reported.match(data.bags.keys, data.bags.weights), None
         if estimator["targetBags"] is not None:
             target = named_bags(estimator["targetBags"], fields, data.bags.keys)
         relations, tree, class_nodes = estimator._relations(totals.classes)
         method, penalty = estimator["method"], estimator["regParam"]
         settings = ProportionsSettings(method, setup.kernel, setup.kernel_features, setup.bandwidth, penalty)
-        fitted = fit_stored(StoredProblem(data, totals, settings, target, None, relations))
+        fitted = fit_stored(bags, Evidence(totals, target, related=relations), settings)
     return estimator._model(fitted, tree, class_nodes).record_source(source, where)
 
 
@@ -73,7 +76,7 @@ def _check_bags_are_whole(stored: StatisticsTable, records: DataFrame, where: st
         check_filter(records, not_meeting(stored.of_kind(BAG), where), F.col("bag"), f'The filter "{where}"')
 
 
-def _read_data(stored: StatisticsTable, records: DataFrame, where: str | None, sample_rows: int) -> StoredData:
+def _read_data(stored: StatisticsTable, records: DataFrame, where: str | None, sample_rows: int) -> StoredBags:
     setup, name = stored.setup, stored.source.location
     periods = (
         set(stored.rows) if where is None else {row.period for row in records.select("period").distinct().collect()}
@@ -96,4 +99,4 @@ def _read_data(stored: StatisticsTable, records: DataFrame, where: str | None, s
     sample = SparkReduce(parts)(partial(read_samples, setup.feature_map.encoder, sample_rows, setup.seed))
     assert sample is not None
     sums = records.select("bag", "rows", "weight", "sums", "sparse_indices", "sparse_sums")
-    return StoredData(setup.feature_map, setup.seed, bags, sample, SparkReduce(sums))
+    return StoredBags.of(setup.feature_map, setup.seed, bags, sample, SparkReduce(sums))

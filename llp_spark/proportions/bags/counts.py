@@ -9,7 +9,7 @@ The first part of φ says that confident rows make a count predictable, which is
 The second is a bag's own effect, of size τ on the log-odds, which keeps a huge bag from outweighing all others.
 Privacy noise widens the variance, and a suppressed count is only known to lie under its threshold.
 
-Arrays are classes × bags, after any leading axes. Of two classes only the second appears.
+Arrays are classes × bags, after any leading axes, and one entry is a cell. Of two classes only the second appears.
 """
 
 from dataclasses import dataclass, fields
@@ -18,13 +18,14 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr, xlogy
 
-from llp_spark.proportions.bags.totals import Totals
-from llp_spark.proportions.problem import Problem
+from llp_spark.numerics import TINY
+from llp_spark.proportions.tuning import LEAST_DISPERSION
 
-LARGE_BAG = 200  # what the variance of a larger bag teaches is not worth doubling the sums of a pass
-_LEAST_DISPERSION = 0.03
-_EDGE = 1e-9
+LARGEST_BAG_EFFECT = 10.0  # on the log-odds; such bags have nothing in common
+_EDGE = 1e-9  # how near to zero or one a predicted share may come
 _FARTHEST_EDGE = 1000.0  # in standard errors; beyond it the tail's ratio is lost in rounding
+_LEAST_SQUARE = 1e-12
+_EFFECT_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,15 @@ class Terms:
 
 @dataclass(frozen=True)
 class ReportedCounts:
-    """count: scaled to the `rows` that we hold. weight: zero where it is unknown.
+    """The totals as the likelihood reads them. `counting.py` makes them.
 
+    count: scaled to the `rows` that we hold.
+    weight: zero where the count is unknown.
     side: 1 if the true count is only known to lie under `count`, −1 if over it, else 0.
     shift: added to a count and to its complement, which gives the binomial the noise's variance too.
     own_luck: the share of a count's variance that is the luck of these very rows, not of others or of noise.
-    variance_weight: how far φ follows the rows' variance. crowd: (rows − 1) π(1 − π).
+    variance_weight: how far φ follows the rows' variance, from 0 to 1.
+    crowd: (rows − 1) π(1 − π), the factor of τ² in φ.
     """
 
     count: np.ndarray
@@ -61,160 +65,125 @@ class ReportedCounts:
 
     @property
     def shares(self) -> np.ndarray:
-        """A suppressed count is put halfway."""
+        """The reported shares. A suppressed count is put halfway."""
         counts = np.select([self.side > 0, self.side < 0], [self.count / 2, (self.count + self.rows) / 2], self.count)
         return counts / self.rows
 
+    @property
+    def overall_shares(self) -> np.ndarray:
+        """Those of all bags together, repeated for each bag."""
+        overall = np.average(self.shares, 1, self.weight * self.rows + TINY)
+        return np.broadcast_to(overall[:, None], self.count.shape)
+
+    def dispersion(self, bag_effect: float) -> np.ndarray:
+        """φ, if all rows of a bag have the same probability."""
+        return 1 + bag_effect**2 * self.crowd
+
     def variance_at(self, mean: np.ndarray) -> np.ndarray:
         """That of a bag's share, if all its rows had the probability `mean`."""
-        expected, unexpected = self.rows * mean + self.shift, self.rows * (1 - mean) + self.shift
+        expected, unexpected = self._expected(mean)
         return np.maximum(expected * unexpected, _EDGE) / (expected + unexpected) / np.square(self.rows)
 
     def squared_misses(self, mean: np.ndarray) -> np.ndarray:
         """Pearson's, whose mean is one even for tiny counts. A suppressed count gets its expected one."""
         misses = (self.count / self.rows - mean) / np.sqrt(self.variance_at(mean))
         edge = np.maximum(self.side * misses, -_FARTHEST_EDGE)
-        hazard = np.exp(-np.square(edge) / 2 - log_ndtr(edge)) / np.sqrt(2 * np.pi)
-        return np.where(self.side, 1 - edge * hazard, np.square(misses))
+        return np.where(self.side, 1 - edge * _hazard(edge, log_ndtr(edge)), np.square(misses))
 
     def terms(self, mean: np.ndarray, variance: np.ndarray, bag_effect: float) -> Terms:
-        """`mean` and `variance` are the bags' means of p and of p(1 − p)."""
+        """The formula at the top. `mean` and `variance` are the bags' means of p and of p(1 − p)."""
         mean = np.clip(mean, _EDGE, 1 - _EDGE)
-        binomial = mean * (1 - mean)
         deviance, slope, information = self._deviance(mean)
-        plain = 1 + bag_effect**2 * self.crowd
+        plain = self.dispersion(bag_effect)
         value, by_deviance, _ = self._cost(deviance, slope, plain)
-        by_mean, by_variance = by_deviance * slope, np.zeros_like(mean)
+        by_mean = by_deviance * slope
+        by_variance = np.zeros_like(mean)
+
+        # Mix in the cost under the narrower φ that the rows' own variance gives.
         if self.variance_weight.any():
-            ratio = (1 - _LEAST_DISPERSION) * variance / binomial
-            narrow, narrow_by_deviance, by_ratio = self._cost(deviance, slope, plain - 1 + _LEAST_DISPERSION + ratio)
-            share = self.variance_weight
-            value += share * (narrow - value)
-            by_deviance = by_deviance + share * (narrow_by_deviance - by_deviance)
-            by_mean = by_deviance * slope - share * by_ratio * ratio * (1 - 2 * mean) / binomial
-            by_variance = share * by_ratio * (1 - _LEAST_DISPERSION) / binomial
+            mix = self.variance_weight
+            binomial = mean * (1 - mean)
+            of_rows = (1 - LEAST_DISPERSION) * variance / binomial
+            narrow = plain - 1 + LEAST_DISPERSION + of_rows
+            narrow_value, narrow_by_deviance, by_dispersion = self._cost(deviance, slope, narrow)
+            value += mix * (narrow_value - value)
+            by_deviance = by_deviance + mix * (narrow_by_deviance - by_deviance)
+            by_mean = by_deviance * slope - mix * by_dispersion * of_rows * (1 - 2 * mean) / binomial
+            by_variance = mix * by_dispersion * (1 - LEAST_DISPERSION) / binomial
+
         curvature = information * np.where(self.side, 0.5 / plain, by_deviance)
         return Terms(*(self.weight * part for part in (value, by_mean, by_variance, curvature)))
 
     def residuals(self, mean: np.ndarray, bag_effect: float) -> np.ndarray:
         """Reported less predicted, in standard errors. A suppressed count surprises only if more was expected."""
         deviance, slope, _ = self._deviance(np.clip(mean, _EDGE, 1 - _EDGE))
-        signed = -np.sign(slope) * np.sqrt(2 * np.abs(deviance) / (1 + bag_effect**2 * self.crowd))
+        signed = -np.sign(slope) * np.sqrt(2 * np.abs(deviance) / self.dispersion(bag_effect))
         return np.where((self.side * signed > 0) | (self.weight == 0), 0, signed)
 
     def bag_effect(self, mean: np.ndarray) -> float:
         """The τ at which the bags' misses, less one standard error, are as large as chance makes them."""
-        seen = (self.weight > 0) & (self.side == 0)
-        squares, crowd = np.square(self.residuals(mean, 0.0))[seen], self.crowd[seen]
+        is_reported = (self.weight > 0) & (self.side == 0)
+        squares = np.square(self.residuals(mean, 0.0))[is_reported]
+        crowd = self.crowd[is_reported]
 
         def excess(bag_effect: float) -> float:
             return float(np.mean(squares / (1 + bag_effect**2 * crowd)) - 1 - np.sqrt(2 / len(squares)))
 
         if not len(squares) or excess(0.0) <= 0:
             return 0.0
-        return 10.0 if excess(10.0) > 0 else float(brentq(excess, 0, 10, xtol=1e-6))
+        if excess(LARGEST_BAG_EFFECT) > 0:
+            return LARGEST_BAG_EFFECT
+        return float(brentq(excess, 0, LARGEST_BAG_EFFECT, xtol=_EFFECT_TOLERANCE))
+
+    def _expected(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The expected count of the class and of the rest, with the shift."""
+        return self.rows * mean + self.shift, self.rows * (1 - mean) + self.shift
 
     def _deviance(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """D, and its first and expected second derivative by the mean."""
-        seen, unseen = self.count + self.shift, self.rows - self.count + self.shift
-        expected, unexpected = self.rows * mean + self.shift, self.rows * (1 - mean) + self.shift
+        seen = self.count + self.shift
+        unseen = self.rows - self.count + self.shift
+        expected, unexpected = self._expected(mean)
         deviance = xlogy(seen, np.abs(seen) / expected) + xlogy(unseen, np.abs(unseen) / unexpected)
+        slope = self.rows * (unseen / unexpected - seen / expected)
         information = np.square(self.rows) * (1 / expected + 1 / unexpected)
-        return deviance, self.rows * (unseen / unexpected - seen / expected), information
+        return deviance, slope, information
 
     def _cost(
         self, deviance: np.ndarray, slope: np.ndarray, dispersion: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The negative log-likelihood, and its derivatives by D and by φ."""
         scaled = deviance / dispersion
-        value, by_scaled, by_log = scaled + np.log(dispersion) / 2, np.ones_like(scaled), 0.5
+        value = scaled + np.log(dispersion) / 2
+        by_scaled = np.ones_like(scaled)
+        by_log_dispersion: np.ndarray | float = 0.5
         if self.side.any():
-            # The signed root of the deviance is very nearly normal (Peizer and Pratt 1968).
-            root = np.where(self.side * slope < 0, 1, -1) * np.sqrt(np.maximum(2 * scaled, 1e-12))
-            tail = log_ndtr(root)
-            hazard = np.exp(-np.square(root) / 2 - tail) / np.sqrt(2 * np.pi)
-            value = np.where(self.side, -tail, value)
-            by_scaled, by_log = np.where(self.side, -hazard / root, 1), 0.5 * (self.side == 0)
-        return value, by_scaled / dispersion, (by_log - by_scaled * scaled) / dispersion
+            # A suppressed count costs a tail. The deviance's signed root is very nearly normal (Peizer and Pratt 1968).
+            root = np.where(self.side * slope < 0, 1, -1) * np.sqrt(np.maximum(2 * scaled, _LEAST_SQUARE))
+            log_tail = log_ndtr(root)
+            value = np.where(self.side, -log_tail, value)
+            by_scaled = np.where(self.side, -_hazard(root, log_tail) / root, 1)
+            by_log_dispersion = 0.5 * (self.side == 0)
+        return value, by_scaled / dispersion, (by_log_dispersion - by_scaled * scaled) / dispersion
 
 
 def modelled(classes: int) -> slice:
+    """The classes that have cells."""
     return slice(1, 2) if classes == 2 else slice(classes)
+
+
+def as_cells(shares: np.ndarray) -> np.ndarray:
+    """The modelled classes × bags, from bags × classes."""
+    return shares.T[modelled(shares.shape[1])]
 
 
 def all_classes(mean: np.ndarray) -> np.ndarray:
     """Bags × classes, from the modelled classes × bags."""
-    return np.column_stack([1 - mean[0], mean[0]]) if len(mean) == 1 else (mean / mean.sum(axis=0)).T
+    if len(mean) == 1:
+        return np.column_stack([1 - mean[0], mean[0]])
+    return (mean / mean.sum(axis=0)).T
 
 
-@dataclass(frozen=True)
-class Counting:
-    """Turns totals into counts. overall: the classes' shares. complete: whether all rows are on the driver.
-
-    unit: the weight of one individual. Weights under one are no smaller rows.
-    """
-
-    overall: np.ndarray
-    unit: float
-    complete: bool
-
-    @staticmethod
-    def of(problem: Problem) -> "Counting":
-        unit = min(1.0, problem.totals.rows.sum() / problem.data.bags.rows.sum())
-        return Counting(problem.target_shares, unit, problem.data.complete)
-
-    def __call__(self, totals: Totals, seen: np.ndarray | float, teaching: np.ndarray | None = None) -> ReportedCounts:
-        classes, unit = len(totals.classes), self.unit
-        rows = np.maximum(totals.rows / unit * seen, 1e-6)
-        population = np.where(totals.population > totals.rows, totals.population, totals.rows / unit)
-        held = np.minimum(rows / np.maximum(population, 1e-6), 1)
-        overall = np.clip(self.overall[:, None], 1e-6, 1 - 1e-6)
-        factors, pattern = totals.noise
-        noise = pattern.diagonal()[:, None] * factors * np.square(rows)
-        binomial = rows * overall * (1 - overall)
-
-        count, censored = totals.shares.T * rows, np.zeros((classes, len(rows)), bool)
-        if totals.suppressed is not None:
-            censored = totals.suppressed.T & (totals.suppressed_below < totals.population)
-            count = np.where(censored, _threshold(totals) * rows, count)
-        known = ~np.isnan(count) & (totals.rows > 0) & (True if teaching is None else teaching)
-        side = censored.astype(np.int8)
-        if classes == 2:  # either class may be the one that is reported
-            first = known[0] & (~known[1] | (censored[1] & ~censored[0]))
-            count[1, first], side[1, first], known[1, first] = (rows - count[0])[first], -side[0, first], True
-
-        # The shift s solves (μ + s)(rows − μ + s) / (rows + 2s) = binomial + noise, at the overall share.
-        half_gap = rows / 2 - binomial - noise
-        shift = np.sqrt(np.square(half_gap) + rows * noise) - half_gap
-        # Where few are expected the deviance is not yet χ², and following the variance would bias the fit.
-        follows = np.square(held * binomial) / (np.square(binomial) + 1) * (noise == 0)
-        if not self.complete:
-            # With this many rows the bias would outweigh the noise that is saved, so more must be expected.
-            follows *= (totals.rows < LARGE_BAG) * binomial**4 / (binomial**4 + 30)
-        parts = (
-            np.where(known, count, 0),
-            np.broadcast_to(rows, count.shape),
-            known * (1.0 if classes == 2 else 1 - 1 / classes),
-            side * known,
-            np.where(noise > 0, shift, 0),
-            held * binomial / (binomial + noise),
-            follows,
-            np.maximum(rows - 1, 0) * overall * (1 - overall),
-        )
-        return ReportedCounts(*(part[modelled(classes)] for part in parts))
-
-
-def counts_of(problem: Problem, seen: np.ndarray | float = 1.0) -> ReportedCounts:
-    """The bags' counts, for all the rows that we hold or for only the share `seen` of each bag's."""
-    return Counting.of(problem)(problem.totals, seen, problem.taught_by)
-
-
-def _threshold(totals: Totals) -> np.ndarray:
-    """Per bag, the share at which the signed root of the deviance divides suppressed counts from reported ones."""
-    reported = np.nan_to_num(totals.shares * totals.population[:, None])
-    whole = not totals.noise_scale or np.allclose(reported * 2, np.round(reported * 2), atol=1e-6)
-    edge = np.ceil(totals.suppressed_below) - 0.5 if whole else totals.suppressed_below
-    population = np.maximum(totals.population, 1)
-    variance = edge * np.maximum(1 - edge / population, 0)
-    skew = (1 - 2 * edge / population) * variance / np.maximum(6 * (variance + totals.noise_scale**2), 1e-9)
-    return np.clip((edge + skew) / population, 0, 1)
+def _hazard(edge: np.ndarray, log_tail: np.ndarray) -> np.ndarray:
+    """The standard normal density at `edge`, over the chance of lying under it."""
+    return np.exp(-np.square(edge) / 2 - log_tail) / np.sqrt(2 * np.pi)

@@ -17,8 +17,9 @@ class Related:
 
 def by_tree(tree: Tree, class_nodes: np.ndarray) -> Related:
     """Two classes are as alike as their paths from the root are long together."""
-    shared = tree.common_ancestors(np.repeat(class_nodes, len(class_nodes)), np.tile(class_nodes, len(class_nodes)))
-    return _of_kernel(tree.depths[shared].reshape(len(class_nodes), -1))
+    classes = len(class_nodes)
+    ancestors = tree.common_ancestors(np.repeat(class_nodes, classes), np.tile(class_nodes, classes))
+    return _of_kernel(tree.depths[ancestors].reshape(classes, classes))
 
 
 def by_order(ranks: np.ndarray) -> Related:
@@ -30,5 +31,6 @@ def _of_kernel(kernel: np.ndarray) -> Related:
     # Only differences between classes matter. Centred, a tree's path kernel is the inverse of its Laplacian.
     centring = np.eye(len(kernel)) - 1 / len(kernel)
     values, vectors = np.linalg.eigh(centring @ kernel @ centring)
-    values, vectors = values[1:], vectors[:, 1:]
+    values = values[1:]  # the first belongs to the constant, which centring removed
+    vectors = vectors[:, 1:]
     return Related(vectors * np.sqrt(values / values.mean()), (vectors / values) @ vectors.T)

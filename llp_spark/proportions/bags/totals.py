@@ -55,6 +55,11 @@ class Totals:
         return np.zeros(len(self.rows), bool) if self.suppressed is None else np.asarray(self.suppressed.any(axis=1))
 
     @property
+    def held_share(self) -> float:
+        """The share of the individuals that the totals count whose rows we hold."""
+        return float(self.rows.sum() / self.population.sum())
+
+    @property
     def is_reported(self) -> np.ndarray:
         """The bags of which the totals say anything."""
         return self.known | self.is_withheld
@@ -62,16 +67,25 @@ class Totals:
     @cached_property
     def noise(self) -> tuple[np.ndarray, np.ndarray]:
         """The covariance of the noise in a bag's shares: a factor per bag, times one classes × classes matrix."""
-        classes, derived = len(self.classes), self.derived_class
-        spreading = np.eye(classes) - (1 / classes if derived is None else np.eye(classes)[:, [derived]])
+        identity = np.eye(len(self.classes))
+        # The shares add up to one, so the noise in one is taken from the derived class, or else from all alike.
+        takers = 1 / len(identity) if self.derived_class is None else identity[:, [self.derived_class]]
+        spreading = identity - takers
         return np.square(self.noise_scale / np.maximum(self.population, 1)), spreading @ spreading.T
+
+    @property
+    def noise_variance(self) -> np.ndarray:
+        """Per bag, the variance of that noise, summed over the classes."""
+        factors, pattern = self.noise
+        return factors * pattern.trace()
 
     def rough_counts(self, counted: np.ndarray) -> np.ndarray:
         """Each class's rows in the `counted` bags. If counts are suppressed: in all bags, with those put halfway."""
         shares = np.nan_to_num(self.shares)
         if self.suppressed is None or not self.suppressed.any():
             return (counted * self.rows) @ shares
-        shares = np.where(self.suppressed, np.minimum(self.suppressed_below / self.population, 1)[:, None] / 2, shares)
+        halfway = np.minimum(self.suppressed_below / self.population, 1) / 2
+        shares = np.where(self.suppressed, halfway[:, None], shares)
         if self.derived_class is not None:
             shares[:, self.derived_class] += np.maximum(1 - shares.sum(axis=1), 0)
         return (self.rows * self.is_reported) @ shares
@@ -80,6 +94,11 @@ class Totals:
         """A row of numbers for each bag, which can travel with its rows."""
         marks = [] if self.suppressed is None else [self.suppressed]
         return np.column_stack([self.rows, self.population, self.shares, *marks])
+
+    @property
+    def form(self) -> "Totals":
+        """Without any bag: small enough to send to every task, and all that `unpacked` needs."""
+        return self.unpacked(self.packed()[:0])
 
     def unpacked(self, numbers: np.ndarray) -> "Totals":
         """The totals of other bags of the same table, without their keys."""

@@ -1,4 +1,8 @@
-"""A bag's moments near a point where they are known exactly, continued linearly in their links."""
+"""A bag's moments near a point where they are known exactly, the anchor, continued linearly in their links.
+
+The two links are the log-odds of the mean, and the logarithm of the variance over its binomial value. Both are nearly
+linear in θ. Arrays of links have these two along their first axis.
+"""
 
 from collections.abc import Callable
 
@@ -7,70 +11,90 @@ from scipy.special import expit, logit
 
 from llp_spark.proportions.likelihood.moments import Moments, RowModel
 
+_EDGE = 1e-12
+_LEAST_RATIO = 1e-6  # of the variance to its binomial value
+_LARGEST_LOG_RATIO = 5
+
 
 def to_links(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The log-odds of the mean, and the log of the variance over its binomial value: both nearly linear in θ."""
-    mean = np.clip(mean, 1e-12, 1 - 1e-12)
-    return np.stack([logit(mean), np.log(np.maximum(variance / (mean * (1 - mean)), 1e-6))])
+    mean = np.clip(mean, _EDGE, 1 - _EDGE)
+    return np.stack([logit(mean), np.log(np.maximum(variance / (mean * (1 - mean)), _LEAST_RATIO))])
 
 
 def from_links(links: np.ndarray, pull_back: Callable[[np.ndarray], np.ndarray]) -> Moments:
+    """`pull_back` takes derivatives by the links to the gradient."""
     mean = expit(links[0])
     binomial = mean * (1 - mean)
-    variance = binomial * np.exp(np.minimum(links[1], 5))
+    variance = binomial * np.exp(np.minimum(links[1], _LARGEST_LOG_RATIO))
 
     def to_gradient(by_mean: np.ndarray, by_variance: np.ndarray) -> np.ndarray:
-        by_ratio = by_variance * variance
-        return pull_back(np.stack([by_mean * binomial + by_ratio * (1 - 2 * mean), by_ratio]))
+        by_log_ratio = by_variance * variance
+        by_log_odds = by_mean * binomial + by_log_ratio * (1 - 2 * mean)
+        return pull_back(np.stack([by_log_odds, by_log_ratio]))
 
     return Moments(mean, variance, to_gradient)
 
 
 class LinearModel:
-    """Exact moments and their exact Jacobians at `anchor`, continued linearly in the links.
+    """Continues the moments with their exact Jacobians at the anchor.
 
     jacobians: bags × (classes, or twice that with the variances) × outputs × features.
     """
 
     def __init__(self, anchor: np.ndarray, mean: np.ndarray, variance: np.ndarray, jacobians: np.ndarray) -> None:
-        self._anchor, self._links = anchor, to_links(mean, variance)
+        self._anchor = anchor
+        self._links = to_links(mean, variance)
+
+        # From the moments' slopes to those of their links, as links × classes × bags × parameters.
         slopes = jacobians.transpose(1, 0, 2, 3).reshape(-1, *mean.shape, anchor.size).astype(np.float32, order="C")
-        slopes[0] /= np.maximum(mean * (1 - mean), 1e-12)[..., None]
-        if len(slopes) == 2:
-            slopes[1] /= np.maximum(variance, 1e-12)[..., None]
+        slopes[0] /= np.maximum(mean * (1 - mean), _EDGE)[..., None]
+        self._moving_links = len(slopes)
+        if self._moving_links == 2:
+            slopes[1] /= np.maximum(variance, _EDGE)[..., None]
             slopes[1] -= slopes[0] * (1 - 2 * mean[..., None]).astype(np.float32)
-        self._kinds, self._slopes = len(slopes), slopes.reshape(-1, anchor.size)
-        self._squares = np.square(self._slopes[: mean.size])
+        self._slopes = slopes.reshape(-1, anchor.size)
+        self._squared_mean_slopes = np.square(self._slopes[: mean.size])
 
     def __call__(self, points: np.ndarray) -> Moments:
+        moving = self._moving_links
         moves = points.T.reshape(-1, self._anchor.size) - self._anchor.T.ravel()
-        links = np.repeat(self._links[:, None], len(moves), axis=1)
         changes = (self._slopes @ moves.T.astype(np.float32)).T
-        links[: self._kinds] += changes.reshape(len(moves), self._kinds, *links.shape[2:]).swapaxes(0, 1)
-        return from_links(links, lambda by_links: self._times(by_links[: self._kinds].swapaxes(0, 1), self._slopes))
+        links = np.repeat(self._links[:, None], len(moves), axis=1)
+        links[:moving] += changes.reshape(len(moves), moving, *links.shape[2:]).swapaxes(0, 1)
+        return from_links(links, lambda by_links: self._times(by_links[:moving].swapaxes(0, 1), self._slopes))
 
     def diagonal(self, moments: Moments, curvature: np.ndarray) -> np.ndarray:
-        return self._times(curvature * np.square(moments.mean * (1 - moments.mean)), self._squares)
+        binomial = moments.mean * (1 - moments.mean)
+        return self._times(curvature * np.square(binomial), self._squared_mean_slopes)
 
     def _times(self, weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        """Each set's `weights` times the matrix, laid out as points are."""
         product = weights.reshape(len(weights), -1).astype(np.float32) @ matrix
         return product.reshape(-1, len(self._anchor)).T.astype(np.float64)
 
 
 class AnchoredModel:
-    """Exact moments at `anchor`, continued linearly with a sample's Jacobians, which are never written out."""
+    """Continues the moments with a sample's Jacobians at the anchor, which are never written out."""
 
     def __init__(self, sample: RowModel, anchor: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
-        self._anchor, self._links, self._estimate = anchor, to_links(mean[None], variance[None]), sample(anchor)
-        self._tangent, self.diagonal = sample.tangent(anchor), sample.diagonal
+        self._anchor = anchor
+        self._links = to_links(mean[None], variance[None])
+        self._of_sample = sample(anchor)
+        self._tangent = sample.tangent(anchor)
+        self.diagonal = sample.diagonal
 
     def __call__(self, points: np.ndarray) -> Moments:
-        at = self._estimate
-        binomial, variance = np.maximum(at.mean * (1 - at.mean), 1e-12), np.maximum(at.variance, 1e-12)
+        mean = self._of_sample.mean
+        binomial = np.maximum(mean * (1 - mean), _EDGE)
+        variance = np.maximum(self._of_sample.variance, _EDGE)
 
         def pull_back(by_links: np.ndarray) -> np.ndarray:
-            return at.pull_back((by_links[0] - by_links[1] * (1 - 2 * at.mean)) / binomial, by_links[1] / variance)
+            by_log_odds, by_log_ratio = by_links
+            by_mean = (by_log_odds - by_log_ratio * (1 - 2 * mean)) / binomial
+            return self._of_sample.pull_back(by_mean, by_log_ratio / variance)
 
-        of_mean, of_variance = self._tangent(points - np.tile(self._anchor, points.shape[1] // self._anchor.shape[1]))
-        changes = of_mean / binomial, of_variance / variance - of_mean * (1 - 2 * at.mean) / binomial
-        return from_links(self._links + np.stack(changes), pull_back)
+        sets = points.shape[1] // self._anchor.shape[1]
+        of_mean, of_variance = self._tangent(points - np.tile(self._anchor, sets))
+        of_log_odds = of_mean / binomial
+        of_log_ratio = of_variance / variance - of_mean * (1 - 2 * mean) / binomial
+        return from_links(self._links + np.stack([of_log_odds, of_log_ratio]), pull_back)

@@ -14,10 +14,13 @@ from scipy import sparse
 
 from llp_spark.features.design import Design
 
+_LARGEST_EXPONENT = 700  # a little more would overflow
+_DENSE_WORK = 100  # slopes × rows per bag, from which a dense product for each bag beats one sparse product
+
 
 @dataclass(frozen=True)
 class Moments:
-    """pull_back: from derivatives by `mean` and by `variance` to the gradient by the points."""
+    """pull_back: from an objective's derivatives by `mean` and by `variance` to its gradient by the points."""
 
     mean: np.ndarray
     variance: np.ndarray
@@ -25,6 +28,8 @@ class Moments:
 
 
 class BagModel(Protocol):
+    """Gives the bags' moments: `RowModel` from their rows, and the two in `links.py` from exact sums at one point."""
+
     def __call__(self, points: np.ndarray) -> Moments: ...
 
     def diagonal(self, moments: Moments, curvature: np.ndarray) -> np.ndarray:
@@ -32,14 +37,19 @@ class BagModel(Protocol):
 
 
 class RowModel:
-    """The moments of rows that are here. Each row counts with its `portion` of its bag; `bags` lists those present."""
+    """The moments of rows that are here. Each row counts with its `portion` of its bag; `bags` lists those present.
+
+    Inside, `p` is sets × modelled classes × rows, with the rows sorted by bag.
+    """
 
     def __init__(self, design: Design, bags: np.ndarray, portions: np.ndarray, label_basis: np.ndarray) -> None:
-        self._design, self._basis = design, label_basis
-        self._order = np.argsort(bags, kind="stable")
-        self._back = np.argsort(self._order)
-        self.bags, self._starts, self._sizes = np.unique(bags[self._order], return_index=True, return_counts=True)
-        self._portions = portions[self._order]
+        self._design = design
+        self._basis = label_basis
+        self._has_two_classes = len(label_basis) == 2
+        self._by_bag = np.argsort(bags, kind="stable")
+        self._as_given = np.argsort(self._by_bag)
+        self.bags, self._starts, self._sizes = np.unique(bags[self._by_bag], return_index=True, return_counts=True)
+        self._portions = portions[self._by_bag]
 
     def __call__(self, points: np.ndarray) -> Moments:
         p = self._probabilities(points)
@@ -49,14 +59,16 @@ class RowModel:
             if by_variance.any():
                 by_p -= self._to_rows(2 * by_variance) * p
             by_outputs = self._chain(p, by_p * self._portions).reshape(-1, p.shape[2])
-            return self._design.transposed_dot(by_outputs.take(self._back, axis=1).T)
+            return self._design.transposed_dot(by_outputs.take(self._as_given, axis=1).T)
 
         weighted = p * self._portions
         mean = self._to_bags(weighted)
         weighted *= p
-        return Moments(mean, np.maximum(mean - self._to_bags(weighted), 0), pull_back)
+        mean_square = self._to_bags(weighted)
+        return Moments(mean, np.maximum(mean - mean_square, 0), pull_back)
 
     def diagonal(self, moments: Moments, curvature: np.ndarray) -> np.ndarray:
+        """As if each bag were one row, with its mean features."""
         weights = self._squared_basis @ (curvature * np.square(moments.variance))
         return self._squared_means.transposed_dot(weights.reshape(-1, len(self.bags)).T)
 
@@ -64,16 +76,16 @@ class RowModel:
         """The part of that diagonal in which a row meets itself. For a rare feature it is nearly all."""
         p = self._probabilities(point)
         weights = self._squared_basis @ (self._to_rows(curvature) * np.square(self._portions * p * (1 - p)))
-        return self._design.diagonal(weights[0].take(self._back, axis=1).T)
+        return self._design.diagonal(weights[0].take(self._as_given, axis=1).T)
 
     def tangent(self, point: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
         """From moves of the parameters to the first-order changes of the mean and of the variance."""
         p = self._probabilities(point)
-        slopes = self._portions * p * (1 - p if len(self._basis) == 2 else 1)
+        slopes = self._portions * p * (1 - p if self._has_two_classes else 1)
 
         def changes(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if len(self._basis) == 2:
-                of_p = slopes * (self._basis[1] - self._basis[0]) * self._outputs(moves)
+            if self._has_two_classes:
+                of_p = slopes * self._log_odds_basis * self._outputs(moves)
             else:
                 scores = self._basis @ self._outputs(moves)
                 of_p = slopes * (scores - (p * scores).sum(axis=1, keepdims=True))
@@ -87,34 +99,51 @@ class RowModel:
         slopes = self._chain(p, np.eye(p.shape[1])[:, :, None] * self._portions)
         if of_variance:
             slopes = np.concatenate([slopes, slopes * (1 - 2 * p[0, :, None])])
-        flat, dense = slopes.reshape(-1, slopes.shape[2]).astype(np.float32), self._design.dense
-        wide, edge = self._design.sparse, dense.shape[1]
-        found = np.empty((len(self.bags), len(flat), edge + (0 if wide is None else wide.shape[1]) + 1), np.float32)
-        found[:, :, -1] = self._to_bags(flat).T
-        if len(flat) * len(dense) > 100 * len(self.bags):  # enough work per bag for a dense product
-            for at, (start, size) in enumerate(zip(self._starts, self._sizes, strict=True)):
-                found[at, :, :edge] = flat[:, start : start + size] @ dense[self._order[start : start + size]]
+        sums = self._sum_features(slopes.reshape(-1, slopes.shape[2]).astype(np.float32))
+        return sums.reshape(len(self.bags), *slopes.shape[:2], -1)
+
+    def _sum_features(self, weights: np.ndarray) -> np.ndarray:
+        """Bags × weightings × features: each bag's features, summed under each row of `weights`."""
+        dense = self._design.dense
+        wide = self._design.sparse
+        edge = dense.shape[1]
+        sums = np.empty((len(self.bags), len(weights), edge + (0 if wide is None else wide.shape[1]) + 1), np.float32)
+        sums[:, :, -1] = self._to_bags(weights).T
+
+        bag_by_bag = len(weights) * len(dense) > _DENSE_WORK * len(self.bags)
+        if bag_by_bag:
+            for bag, (start, size) in enumerate(zip(self._starts, self._sizes, strict=True)):
+                rows = slice(start, start + size)
+                sums[bag, :, :edge] = weights[:, rows] @ dense[self._by_bag[rows]]
+            if wide is None:
+                return sums
         else:
             dense = np.ascontiguousarray(dense)
-            for at, row in enumerate(flat):
-                found[:, at, :edge] = self._summing(row) @ dense
-        if wide is not None:
-            for at, row in enumerate(flat):
-                found[:, at, edge:-1] = (self._summing(row) @ wide).toarray()
-        return found.reshape(len(self.bags), *slopes.shape[:2], -1)
+        for weighting, summing in enumerate(map(self._summing, weights)):
+            if not bag_by_bag:
+                sums[:, weighting, :edge] = summing @ dense
+            if wide is not None:
+                sums[:, weighting, edge:-1] = (summing @ wide).toarray()
+        return sums
+
+    @property
+    def _log_odds_basis(self) -> np.ndarray:
+        """For two classes, what the output adds to the log-odds."""
+        return self._basis[1] - self._basis[0]
 
     @property
     def _squared_basis(self) -> np.ndarray:
-        return np.square(self._basis[1:] - self._basis[:1] if len(self._basis) == 2 else self._basis).T
+        return np.square(self._log_odds_basis[None] if self._has_two_classes else self._basis).T
 
     @cached_property
     def _squared_means(self) -> Design:
-        design, summing = self._design, self._summing(self._portions.astype(np.float32))
-        wide = None if design.sparse is None else (summing @ design.sparse).power(2)
-        return replace(design, dense=np.square(summing @ design.dense), sparse=wide)
+        averaging = self._summing(self._portions.astype(np.float32))
+        wide = None if self._design.sparse is None else (averaging @ self._design.sparse).power(2)
+        return replace(self._design, dense=np.square(averaging @ self._design.dense), sparse=wide)
 
     def _summing(self, weights: np.ndarray) -> sparse.csr_array:
-        cells = weights, self._order, np.append(self._starts, len(weights))
+        """Bags × the design's rows, with `weights` in the order of the bags."""
+        cells = weights, self._by_bag, np.append(self._starts, len(weights))
         return sparse.csr_array(cells, shape=(len(self.bags), len(weights)))
 
     def _to_bags(self, values: np.ndarray) -> np.ndarray:
@@ -124,13 +153,13 @@ class RowModel:
         return np.repeat(values, self._sizes, axis=-1)
 
     def _outputs(self, points: np.ndarray) -> np.ndarray:
-        outputs = self._design.dot(points).T.take(self._order, axis=1)
-        return outputs.reshape(-1, self._basis.shape[1], len(self._order))
+        outputs = self._design.dot(points).T.take(self._by_bag, axis=1)
+        return outputs.reshape(-1, self._basis.shape[1], len(self._by_bag))
 
     def _probabilities(self, points: np.ndarray) -> np.ndarray:
         outputs = self._outputs(points)
-        if len(self._basis) == 2:
-            return 1 / (1 + np.exp(np.minimum((self._basis[0] - self._basis[1]) * outputs, 700)))
+        if self._has_two_classes:
+            return 1 / (1 + np.exp(np.minimum(-self._log_odds_basis * outputs, _LARGEST_EXPONENT)))
         p = self._basis @ outputs
         p -= p.max(axis=1, keepdims=True)
         np.exp(p, out=p)
@@ -140,7 +169,7 @@ class RowModel:
     def _chain(self, p: np.ndarray, by_p: np.ndarray) -> np.ndarray:
         """From derivatives by the probabilities to those by the outputs."""
         weighted = p * by_p
-        if len(self._basis) == 2:
-            return (self._basis[1] - self._basis[0]) * weighted * (1 - p)
+        if self._has_two_classes:
+            return self._log_odds_basis * weighted * (1 - p)
         weighted -= p * weighted.sum(axis=1, keepdims=True)
         return self._basis.T @ weighted

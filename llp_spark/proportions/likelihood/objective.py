@@ -1,26 +1,28 @@
-"""The bag likelihood on the driver: its objective, and the choice of its settings on held-out bags.
+"""The bag likelihood on the driver: its objective, its fit, and its fits without each fold of the bags.
 
-It assumes that, given its features, a row's label does not depend on its bag.
+`bags/counts.py` has the formula for one bag.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
-from llp_spark.data.dataset import FOLDS
+from llp_spark.data.bag_sample import BagSample, MappedSample
+from llp_spark.numerics import ratio
+from llp_spark.proportions import tuning
+from llp_spark.proportions.bags.counting import counts_of
 from llp_spark.proportions.bags.counts import ReportedCounts
-from llp_spark.proportions.likelihood.moments import BagModel
-from llp_spark.proportions.likelihood.prior import LEAST_BAG_EFFECT, FeatureKinds, Hyperprior, Prior
+from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.folds import deal_folds
+from llp_spark.proportions.likelihood.moments import BagModel, RowModel
+from llp_spark.proportions.likelihood.prior import FeatureKinds, Prior
 from llp_spark.solver.lbfgs import minimise
-from llp_spark.solver.objective import Evaluation, Objective, Solution
+from llp_spark.solver.objective import Evaluation, Objective, Solution, with_penalty
 
-_STEP = 4.0
-_SPREAD = 0.7  # of the best variance between data sets, in powers of ten
-_HELD_OUT_WEIGHT = 0.6  # under one, because the folds share most of their bags
-_HOPELESS = 1.5
-_MOST_STEPS = 6
-_CLEAR_GAIN = 2.0  # in nats, on top of one and a half standard errors
+# Tolerances, in nats over all bags. Fits that only compare settings need far less than the model does.
+_FINAL_TOLERANCE = 3e-6
+_FOLD_TOLERANCE = 0.02
+_MAX_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,17 @@ class CrossFit:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """The likelihood of `counts` under `model`. folds: each bag's."""
+    """The likelihood of `counts` under `model`.
+
+    bags: the positions, among all bags, of those that it covers.
+    folds: the fold of each of them.
+    """
 
     model: BagModel
     counts: ReportedCounts
+    bags: np.ndarray
     folds: np.ndarray
-    shape: FeatureKinds
+    kinds: FeatureKinds
 
     @property
     def fold_count(self) -> int:
@@ -50,6 +57,10 @@ class Likelihood:
     def holds_out(self) -> bool:
         """With no bag to spare there is one fold, which is fitted to all bags."""
         return self.fold_count > 1
+
+    def refits(self, found: CrossFit) -> list[np.ndarray]:
+        """The parameters of each fold."""
+        return np.hsplit(found.points, self.fold_count)
 
     def objective(self, bag_effect: float, weights: np.ndarray | float = 1.0) -> Objective:
         """The negative log-likelihood, summed over the bags under `weights`."""
@@ -63,85 +74,56 @@ class Likelihood:
 
         return evaluate
 
-    def penalty(self, prior: Prior) -> np.ndarray:
-        return self.shape.penalty(prior)
-
     def fit(
-        self, prior: Prior, start: np.ndarray, tolerance: float = 3e-6, weights: np.ndarray | float = 1.0
+        self, prior: Prior, start: np.ndarray, tolerance: float = _FINAL_TOLERANCE, weights: np.ndarray | float = 1.0
     ) -> Solution:
-        objective, penalty = self.objective(prior.bag_effect, weights), self.penalty(prior)
-        penalty = np.repeat(penalty, start.shape[1], axis=1)  # numpy is slow to broadcast along a short axis
-        return minimise(lambda point: objective(point).penalised(point, penalty), start, tolerance, max_steps=1000)
+        objective = with_penalty(self.objective(prior.bag_effect, weights), self.kinds.penalty(prior), start.shape[1])
+        return minimise(objective, start, tolerance, _MAX_STEPS)
 
-    def cross_fit(self, prior: Prior, starts: np.ndarray, tolerance: float = 0.02) -> CrossFit:
-        """Fit once per fold, without that fold's bags."""
-        training = 1.0 * (self.folds != np.arange(self.fold_count)[:, None, None]) if self.holds_out else 1.0
-        return self.at(prior, self.fit(prior, starts, tolerance, training).parameters)
+    def cross_fit(self, prior: Prior, starts: np.ndarray, tolerance: float = _FOLD_TOLERANCE) -> CrossFit:
+        """Fit once per fold, without that fold's bags. All folds are solved together, as one problem."""
+        in_training = 1.0 * (self.folds != np.arange(self.fold_count)[:, None, None]) if self.holds_out else 1.0
+        return self.cross_fit_at(prior, self.fit(prior, starts, tolerance, in_training).parameters)
 
-    def at(self, prior: Prior, points: np.ndarray) -> CrossFit:
+    def cross_fit_at(self, prior: Prior, points: np.ndarray) -> CrossFit:
         """For these parameters of the folds, however they were found."""
-        moments, own = self.model(points), (self.folds, slice(None), np.arange(len(self.folds)))
-        return CrossFit(prior, points, moments.mean[own].T, moments.variance[own].T)
+        moments = self.model(points)
+        own_fold = self.folds, slice(None), np.arange(len(self.folds))
+        return CrossFit(prior, points, moments.mean[own_fold].T, moments.variance[own_fold].T)
 
-    def held_out(self, found: CrossFit, bag_effect: float) -> np.ndarray:
-        """Each bag's negative log-likelihood while it was held out."""
-        return self.counts.terms(found.mean, found.variance, bag_effect).value.sum(axis=0)
+    def held_out_costs(self, found: list[CrossFit]) -> list[np.ndarray]:
+        """For each, every bag's negative log-likelihood while it was held out, under the least of their bag effects."""
+        bag_effect = min(self.counts.bag_effect(each.mean) for each in found)
+        return [self.counts.terms(each.mean, each.variance, bag_effect).value.sum(axis=0) for each in found]
 
-    def gains(self, challenger: CrossFit, holder: CrossFit) -> np.ndarray:
-        """How much likelier each held-out bag is under the challenger. Both are judged under the smaller bag effect."""
-        effect = min(self.counts.bag_effect(found.mean) for found in (challenger, holder))
-        return self.held_out(holder, effect) - self.held_out(challenger, effect)
+    def gain(self, challenger: CrossFit, holder: CrossFit) -> tuple[float, float]:
+        """How much likelier the held-out bags are under the challenger, in nats, and the standard error of that."""
+        challenger_costs, holder_costs = self.held_out_costs([challenger, holder])
+        gains = holder_costs - challenger_costs
+        return float(gains.sum()), float(np.sqrt(len(gains)) * gains.std())
 
     def beats(self, challenger: CrossFit, holder: CrossFit) -> bool:
         """Whether the held-out bags clearly prefer the challenger."""
-        gains = self.gains(challenger, holder)
-        return bool(gains.sum() > _CLEAR_GAIN + 1.5 * np.sqrt(len(gains)) * gains.std())
-
-    def choose(self, first: CrossFit, usual: Hyperprior | None) -> CrossFit:
-        """Choose the bag effect and, unless `usual` is None, the variances."""
-        if not self.holds_out:
-            return first
-        effect = max(self.counts.bag_effect(first.mean), LEAST_BAG_EFFECT)
-        if not 0.7 < effect / first.prior.bag_effect < 1.5:
-            challenger = self.cross_fit(replace(first.prior, bag_effect=effect), first.points)
-            first = challenger if effect < first.prior.bag_effect or self.beats(challenger, first) else first
-        if usual is not None:
-            for kind in self.shape.present:
-                first = self._choose_variance(first, kind, usual.variances[kind], usual.most[kind])
-        return first
-
-    def _choose_variance(self, first: CrossFit, kind: int, usual: float, most: float) -> CrossFit:
-        """Average the log variances, each weighted by its held-out likelihood and its nearness to the usual one.
-
-        A few dozen bags can hardly tell settings apart, and their single favourite is often far off.
-        """
-        tried = [first]
-
-        def variances() -> np.ndarray:
-            return np.array([found.prior.variances[kind] for found in tried])
-
-        def costs() -> np.ndarray:
-            effect = min(self.counts.bag_effect(found.mean) for found in tried)
-            misses = np.array([self.held_out(found, effect).sum() for found in tried])
-            oddness = np.log10(variances() / usual) / _SPREAD
-            return _HELD_OUT_WEIGHT * misses + np.square(oddness) / 2
-
-        for factor in (1 / _STEP, _STEP):
-            at = 0
-            for _ in range(_MOST_STEPS):
-                if costs()[at] > costs().min() + _HOPELESS or (factor > 1 and variances()[at] > most):
-                    break
-                prior = first.prior.with_variance(kind, factor * variances()[at])
-                tried.append(self.cross_fit(prior, tried[at].points, 0.05))
-                at = len(tried) - 1
-        variance = min(float(np.exp(softmax(-costs()) @ np.log(variances()))), most)
-        nearest = tried[np.abs(np.log(variances() / variance)).argmin()]
-        return self.cross_fit(first.prior.with_variance(kind, variance), nearest.points)
+        gain, error = self.gain(challenger, holder)
+        return gain > tuning.CLEAR_GAIN + tuning.CLEAR_LEAD * error
 
 
-def deal_folds(groups: np.ndarray, classes: int) -> np.ndarray:
-    """A fold for each bag, given its group's hash. The bags of a group share one."""
-    if len(groups) <= classes:
-        return np.zeros(len(groups), int)
-    kinds, ranks = np.unique(groups, return_inverse=True)
-    return (ranks if len(kinds) > 1 else np.arange(len(groups))) % FOLDS
+def likelihood_of_sample(
+    data: BagSample, evidence: Evidence, features: MappedSample, kept: np.ndarray | float = 1.0
+) -> tuple[RowModel, Likelihood]:
+    """That of the bags which the sample holds whole or in a fair part, with the share `kept` of each row."""
+    sample = features.sample
+    weights = sample.weights * kept
+    held_weight = data.by_bag(weights)
+    held_rows = data.by_bag((weights > 0) * kept)
+    is_covered = (data.whole_bags | (held_rows >= tuning.LEAST_SAMPLED_ROWS)) & (held_weight > 0)
+
+    is_used = is_covered[sample.bags]
+    rows = slice(None) if is_used.all() else np.flatnonzero(is_used)  # a slice copies nothing
+    portions = weights[rows] / held_weight[sample.bags[rows]]
+    model = RowModel(sample.design.take(rows), sample.bags[rows], portions, evidence.label_basis)
+
+    seen = np.where(data.whole_bags, ratio(held_weight, data.by_bag(sample.weights)), held_rows / data.bags.rows)
+    counts = counts_of(data, evidence, seen).take(model.bags)
+    folds = deal_folds(data.bags.groups[model.bags], evidence.class_count)
+    return model, Likelihood(model, counts, model.bags, folds, FeatureKinds.of(features.map))

@@ -1,208 +1,166 @@
-"""Fitting by the bag likelihood: a trial on the sample, then all rows."""
+"""Fitting by the likelihood: a trial on the sample, to compare with others, and then to finish on all rows."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from llp_spark.data.dataset import FOLDS
-from llp_spark.proportions.all_bags import AllBags
-from llp_spark.proportions.bags.counts import all_classes, counts_of
-from llp_spark.proportions.bags.held_out import HeldOutBags, HeldOutRows, score_held_out
-from llp_spark.proportions.bags.intercept import Intercept
-from llp_spark.proportions.likelihood.class_shapes import Shapes
+from llp_spark.data.bag_sample import FOLDS, BagSample, MappedSample
+from llp_spark.data.dataset import Dataset
+from llp_spark.numerics import ratio
+from llp_spark.proportions import tuning
+from llp_spark.proportions.bags.all_bags import AllBags
+from llp_spark.proportions.bags.classes import constant_parameters
+from llp_spark.proportions.bags.counts import all_classes
+from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.folds import NO_FOLD, folds_of_all_bags
 from llp_spark.proportions.likelihood.moments import RowModel
-from llp_spark.proportions.likelihood.objective import CrossFit, Likelihood, deal_folds
-from llp_spark.proportions.likelihood.passes import ExactLikelihood
-from llp_spark.proportions.likelihood.prior import FeatureKinds, Hyperprior, Prior
-from llp_spark.proportions.likelihood.wrong_totals import screen_for
-from llp_spark.proportions.mean_map.bag_shares import estimate_bag_shares
-from llp_spark.proportions.mean_map.estimates import CLEAR_LEAD, lead_in_log_loss, lead_in_telling_bags
-from llp_spark.proportions.mean_map.loss import prior_parameters
-from llp_spark.proportions.problem import FEW_ROWS, MappedSample, Problem
-from llp_spark.proportions.result import Level, MethodResult
+from llp_spark.proportions.likelihood.objective import CrossFit, Likelihood, likelihood_of_sample
+from llp_spark.proportions.likelihood.prior import Hyperprior, Prior
+from llp_spark.proportions.likelihood.prior_search import choose_prior
+from llp_spark.proportions.likelihood.regimes.choice import regimes_for
+from llp_spark.proportions.likelihood.regimes.interface import Progress
+from llp_spark.proportions.mean_map.comparing import lead_in_log_loss, lead_in_telling_bags
+from llp_spark.proportions.mean_map.loss import mean_map_of
+from llp_spark.proportions.problem import LIKELIHOOD
+from llp_spark.proportions.scores.held_out import HeldOutBags, HeldOutRows, score_held_out
+from llp_spark.proportions.scores.held_out_shares import estimate_bag_shares
+from llp_spark.proportions.scores.result import MethodResult
+from llp_spark.solver.objective import Solution
 
-_LEAST_SAMPLED_ROWS = 4
-_MANY_BAGS = 50
+# In nats over all bags.
+_START_TOLERANCE = 0.3
+_REFIT_TOLERANCE = 0.003
 
 
 @dataclass(frozen=True)
 class LikelihoodTrial:
-    problem: Problem
+    """model, likelihood, cross_fit: those of the sample.
+
+    hyperprior: what guides the choice of the prior; None if the user fixed λ.
+    by_label: the bags seem to be drawn by label, so that a row's bag is evidence of its class.
+    """
+
+    data: BagSample
+    evidence: Evidence
     features: MappedSample
     model: RowModel
     likelihood: Likelihood
     cross_fit: CrossFit
-    by_label: bool = False
+    hyperprior: Hyperprior | None
+    by_label: bool
 
     @staticmethod
-    def of(problem: Problem, features: MappedSample, prior: Prior | None = None) -> "LikelihoodTrial":
-        """Fit each fold of the sample's bags, under `prior` or the usual one."""
-        penalty, rows = problem.settings.penalty, problem.totals.rows.sum()
-        usual = Hyperprior.of(len(problem.totals.classes)).variances
-        prior = prior or (Prior(usual) if penalty is None else Prior.of_penalty(penalty, rows))
-        model, likelihood = _on_sample(problem, features, 1.0)
-        start = prior_parameters(features.map.width, problem.target_shares, problem.label_basis)
-        # The likelihood is not convex. Coming from a tighter prior avoids optima that are sure and wrong.
-        starts = likelihood.cross_fit(prior.scaled(0.1), np.hstack([start] * likelihood.fold_count), 0.3).points
-        return LikelihoodTrial(problem, features, model, likelihood, likelihood.cross_fit(prior, starts))
-
-    def tuned(self, by_label: bool = False) -> "LikelihoodTrial":
-        """With the prior that held-out bags prefer. `by_label`: the bags seem to be drawn by label."""
-        trial = replace(self, by_label=by_label)
-        return replace(trial, cross_fit=self.likelihood.choose(self.cross_fit, trial._usual))
+    def of(
+        data: BagSample, evidence: Evidence, features: MappedSample, fixed_penalty: float | None, by_label: bool
+    ) -> "LikelihoodTrial":
+        """Fit each fold of the sample's bags, under the prior that held-out bags prefer."""
+        if fixed_penalty is None:
+            prior = Prior.usual(evidence.class_count)
+            hyperprior = Hyperprior.of(evidence.class_count, by_label)
+        else:
+            prior = Prior.of_penalty(fixed_penalty, evidence.totals.rows.sum())
+            hyperprior = None
+        model, likelihood = likelihood_of_sample(data, evidence, features)
+        chosen = choose_prior(likelihood, _first_cross_fit(likelihood, evidence, features, prior), hyperprior)
+        return LikelihoodTrial(data, evidence, features, model, likelihood, chosen, hyperprior, by_label)
 
     def with_features(self, features: MappedSample) -> "LikelihoodTrial":
-        return replace(self.of(self.problem, features, self.cross_fit.prior), by_label=self.by_label)
-
-    def beats(self, other: "LikelihoodTrial") -> bool:
-        problem, sample = self.problem, self.features.sample
-        if not self.likelihood.holds_out:
-            return lead_in_log_loss(problem, sample, self.held_out, other.held_out) > CLEAR_LEAD
-        if self.likelihood.beats(self.cross_fit, other.cross_fit):
-            return True
-        # A few bags cannot show that a boundary is too smooth, but their rows can.
-        ask_rows = self.by_label and len(self.model.bags) < _MANY_BAGS and len(sample.bags) <= FEW_ROWS
-        return ask_rows and lead_in_telling_bags(problem, sample, self.held_out, other.held_out) > 2
-
-    @cached_property
-    def held_out(self) -> HeldOutRows:
-        return self._held_out_rows(self.cross_fit, self.model.bags, self.likelihood.folds)
-
-    def finish(self, all_bags: AllBags | None) -> MethodResult:
-        problem, sample, rows = self.problem, self.features.sample, self.problem.totals.rows.sum()
-        solution = self.likelihood.fit(self.cross_fit.prior, self.parameters)
-        found, bags, local, bag_shares = self.cross_fit, self.model.bags, self.likelihood, None
-        level: Level = partial(Intercept(problem, sample).matched, shares=problem.target_shares)
-        if not problem.data.complete:
-            passes = ExactLikelihood(problem, self.features, self.model, local.shape)
-            refined = passes.solve(solution.parameters, found, self._usual)
-            problem, solution, found = refined.problem, refined.solution, refined.cross_fit
-            bags, local, bag_shares = refined.bags, refined.local, all_classes(refined.last.mean)
-            level = partial(
-                Intercept(problem, sample).matched_on_all_rows,
-                shares=problem.target_shares,
-                near=refined.last.point,
-                at_near=passes.target_mean(refined.last),
-                measure=passes.measure_target,
-            )
-        if all_bags is not None:
-            scale = rows / all_bags.weight if self._usual is None else 1  # a λ that the user fixed is per row
-            found, rows = replace(found, prior=found.prior.scaled(scale)), all_bags.weight
-            screen = None if problem.trusted.all() else screen_for(problem, sample, solution.parameters, bag_shares)
-            solution, level = all_bags.refine_likelihood(problem, self.features, local, found.prior, solution, screen)
-        learned = MethodResult(
-            problem,
-            self.features,
-            solution.parameters,
-            found.prior.as_penalty(local.shape.present[0], rows),
-            solution.value / rows,
-            solution.converged,
-            self._held_out_rows(found, bags, local.folds),
-            self._held_out_bags(found, bags, local.folds, exact=not problem.data.complete),
-            bag_shares=bag_shares,
-        )
-        # With imperfect totals, the likelihood's own mean is better than their plain sum.
-        return learned if problem.suppressed or problem.totals.noise_scale else replace(learned, level=level)
-
-    def with_class_shapes(self, learned: MethodResult) -> MethodResult | None:
-        """`learned`, moved towards what the classes' shapes suggest. None unless held-out data prefer that."""
-        problem, sample, likelihood = self.problem, self.features.sample, self.likelihood
-        shapes = Shapes(problem, self.features)
-        bag_folds = self._fold_of_each_bag(self.model.bags, likelihood.folds)[sample.bags]
-
-        @cache
-        def without_bags() -> CrossFit:
-            refits = np.hsplit(self.cross_fit.points, likelihood.fold_count)
-            return likelihood.at(self.cross_fit.prior, np.hstack(shapes.refits(refits, bag_folds)))
-
-        @cache
-        def without_rows() -> HeldOutRows:
-            if self._holds_out_bags(likelihood.folds):
-                return self._held_out_rows(without_bags(), self.model.bags, likelihood.folds)
-            refits = shapes.refits(learned.held_out.parameters, learned.held_out.folds)
-            return score_held_out(sample, problem.label_basis, refits)
-
-        if self.by_label or not likelihood.holds_out:
-            lead = lead_in_telling_bags(problem, sample, without_rows(), learned.held_out)
-        else:
-            gains = likelihood.gains(without_bags(), self.cross_fit)
-            lead = gains.sum() / max(np.sqrt(len(gains)) * gains.std(), 1e-300)
-        if lead < 0:
-            return None
-        found = without_bags() if likelihood.holds_out else self.cross_fit
-        return replace(
-            learned,
-            parameters=shapes.improved(learned.parameters),
-            held_out=without_rows(),
-            held_out_bags=self._held_out_bags(found, self.model.bags, likelihood.folds),
-        )
-
-    @property
-    def _usual(self) -> Hyperprior | None:
-        """None if the user fixed λ."""
-        problem = self.problem
-        return Hyperprior.of(len(problem.totals.classes), self.by_label) if problem.settings.penalty is None else None
+        """Under the same prior."""
+        model, likelihood = likelihood_of_sample(self.data, self.evidence, features)
+        cross_fit = _first_cross_fit(likelihood, self.evidence, features, self.cross_fit.prior)
+        return replace(self, features=features, model=model, likelihood=likelihood, cross_fit=cross_fit)
 
     @property
     def parameters(self) -> np.ndarray:
         """The mean of the folds' own."""
-        return np.mean(np.hsplit(self.cross_fit.points, self.likelihood.fold_count), axis=0)
+        return np.mean(self.likelihood.refits(self.cross_fit), axis=0)
 
-    @staticmethod
-    def _holds_out_bags(folds: np.ndarray) -> bool:
-        """With few bags, a refit that lacks some is much worse than the model, so rows are held out instead."""
-        return len(folds) >= _MANY_BAGS and bool(folds.any())
+    @cached_property
+    def held_out(self) -> HeldOutRows:
+        return self.held_out_rows(self.likelihood, self.cross_fit)
 
-    def _held_out_rows(self, found: CrossFit, bags: np.ndarray, folds: np.ndarray) -> HeldOutRows:
-        if not self._holds_out_bags(folds):
+    def beats(self, other: "LikelihoodTrial") -> bool:
+        if not self.likelihood.holds_out:
+            lead = lead_in_log_loss(self.data, mean_map_of(self.evidence), self.held_out, other.held_out)
+            return lead > tuning.CLEAR_LEAD
+        if self.likelihood.beats(self.cross_fit, other.cross_fit):
+            return True
+
+        # A few bags cannot show that a boundary is too smooth, but their rows can.
+        is_small = len(self.likelihood.bags) < tuning.BAGS_TO_HOLD_OUT and len(self.data.sample_bags) <= tuning.FEW_ROWS
+        if not (self.by_label and is_small):
+            return False
+        lead = lead_in_telling_bags(self.data, self.evidence, self.held_out, other.held_out)
+        return lead > tuning.CLEAR_LEAD_IN_TELLING_BAGS
+
+    def finish(self, data: Dataset, all_bags: AllBags | None) -> MethodResult:
+        """Fit to all rows of the data set that was sampled, and then to `all_bags`, of which that may be a part."""
+        start = Solution(self.parameters, np.nan, False)
+        progress = Progress(self.evidence, start, self.evidence.totals.rows.sum(), self.likelihood, self.cross_fit)
+        for regime in regimes_for(data, all_bags, self.evidence, self.features, self.model, self.hyperprior):
+            progress = regime.refine(progress)
+
+        likelihood = progress.likelihood
+        return MethodResult(
+            method=LIKELIHOOD,
+            data=data,
+            evidence=progress.evidence,
+            features=self.features,
+            parameters=progress.solution.parameters,
+            penalty=progress.cross_fit.prior.as_penalty(likelihood.kinds.present[0], progress.weight),
+            objective=progress.solution.value / progress.weight,
+            converged=progress.solution.converged,
+            held_out=self.held_out_rows(likelihood, progress.cross_fit),
+            held_out_bags=self.held_out_bags(likelihood, progress.cross_fit),
+            # With imperfect totals, the likelihood's own mean is better than their plain sum.
+            level=progress.level if self.evidence.is_exact else np.asarray,
+            bag_shares=progress.bag_shares,
+            over_all_bags=progress.over_all_bags,
+        )
+
+    def held_out_rows(self, likelihood: Likelihood, found: CrossFit) -> HeldOutRows:
+        """The sample's rows, scored by the refit that lacks their bag or, with few bags, by one that lacks them."""
+        if not scores_rows_by_bag_folds(likelihood):
             return self._by_row_folds
-        refits, sample = np.hsplit(found.points, folds.max() + 1), self.features.sample
-        every = self._fold_of_each_bag(bags, folds)
-        every = np.where(every < 0, np.arange(len(every)) % len(refits), every)  # no refit saw the other bags
-        return score_held_out(sample, self.problem.label_basis, refits, every[sample.bags])
+        folds = self.bag_folds(likelihood)
+        in_turn = np.arange(len(folds)) % likelihood.fold_count
+        folds = np.where(folds == NO_FOLD, in_turn, folds)  # no refit saw those bags
+        row_folds = folds[self.data.sample_bags]
+        return score_held_out(self.features.sample, self.evidence.label_basis, likelihood.refits(found), row_folds)
+
+    def held_out_bags(self, likelihood: Likelihood, found: CrossFit) -> HeldOutBags | None:
+        """The shares of the bags, as the refits that lack them predict those."""
+        if not likelihood.holds_out:
+            return None
+        if not self.by_label:
+            seen = self.data.sampled_share if self.data.complete else 1.0  # passes measure all of a bag's rows
+            moments = found.mean, found.variance
+            return HeldOutBags(likelihood.bags, all_classes(found.mean), likelihood.folds, seen, moments)
+        refits = dict(enumerate(likelihood.refits(found)))
+        return estimate_bag_shares(self.data, self.evidence, self.features.sample, self.bag_folds(likelihood), refits)
+
+    def bag_folds(self, likelihood: Likelihood) -> np.ndarray:
+        return folds_of_all_bags(len(self.data.bags), likelihood.bags, likelihood.folds)
 
     @cached_property
     def _by_row_folds(self) -> HeldOutRows:
-        sample, prior = self.features.sample, self.cross_fit.prior
-        kept = 1 - sample.fold_weights / np.maximum(sample.weights, 1e-300)[:, None]
-        refits = [
-            _on_sample(self.problem, self.features, kept[:, fold])[1].fit(prior, self.parameters, 0.003).parameters
-            for fold in range(FOLDS)
-        ]
-        return score_held_out(sample, self.problem.label_basis, refits)
-
-    def _held_out_bags(
-        self, found: CrossFit, bags: np.ndarray, folds: np.ndarray, exact: bool = False
-    ) -> HeldOutBags | None:
-        """exact: the moments are those of all of each bag's rows, not of the sample's."""
-        if not folds.any():
-            return None
-        if not self.by_label:
-            seen = 1.0 if exact else self.problem.data.sampled_share
-            return HeldOutBags(bags, all_classes(found.mean), folds, seen, (found.mean, found.variance))
-        refits = dict(enumerate(np.hsplit(found.points, folds.max() + 1)))
-        return estimate_bag_shares(self.problem, self.features.sample, self._fold_of_each_bag(bags, folds), refits)
-
-    def _fold_of_each_bag(self, bags: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        """−1 for those that are not among `bags`."""
-        every = np.full(len(self.problem.data.bags), -1)
-        every[bags] = folds
-        return every
+        sample = self.features.sample
+        kept = 1 - ratio(sample.fold_weights, sample.weights[:, None])
+        refits = []
+        for fold in range(FOLDS):
+            _, likelihood = likelihood_of_sample(self.data, self.evidence, self.features, kept[:, fold])
+            refits.append(likelihood.fit(self.cross_fit.prior, self.parameters, _REFIT_TOLERANCE).parameters)
+        return score_held_out(sample, self.evidence.label_basis, refits)
 
 
-def _on_sample(problem: Problem, features: MappedSample, kept: np.ndarray | float) -> tuple[RowModel, Likelihood]:
-    """The likelihood of the bags that the sample holds whole or in a fair part, with the share `kept` of each row."""
-    data, sample = problem.data, features.sample
-    size, weights = len(data.bags), sample.weights * kept
-    distinct = np.bincount(sample.bags, (weights > 0) * kept, size)
-    whole = data.whole_bags
-    held = np.bincount(sample.bags, weights, size)
-    used = ((whole | (distinct >= _LEAST_SAMPLED_ROWS)) & (held > 0))[sample.bags]
-    rows = slice(None) if used.all() else np.flatnonzero(used)
-    portions = weights[rows] / held[sample.bags[rows]]
-    model = RowModel(sample.design.take(rows), sample.bags[rows], portions, problem.label_basis)
-    seen = np.where(whole, held / np.maximum(np.bincount(sample.bags, sample.weights, size), 1e-300), 0)
-    counts = counts_of(problem, np.where(whole, seen, distinct / data.bags.rows))
-    folds = deal_folds(data.bags.groups[model.bags], len(problem.totals.classes))
-    return model, Likelihood(model, counts.take(model.bags), folds, FeatureKinds.of(features.map))
+def scores_rows_by_bag_folds(likelihood: Likelihood) -> bool:
+    return likelihood.holds_out and len(likelihood.bags) >= tuning.BAGS_TO_HOLD_OUT
+
+
+def _first_cross_fit(likelihood: Likelihood, evidence: Evidence, features: MappedSample, prior: Prior) -> CrossFit:
+    """From no knowledge of the features, by way of a tighter prior."""
+    start = constant_parameters(features.map.width, evidence.target_shares, evidence.label_basis)
+    starts = np.hstack([start] * likelihood.fold_count)
+    tighter = likelihood.cross_fit(prior.scaled(tuning.TIGHTER_START), starts, _START_TOLERANCE)
+    return likelihood.cross_fit(prior, tighter.points)

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llp_spark.errors import InputError, quote_some
-from llp_spark.proportions.bags.totals import Totals
+from llp_spark.data.bag_sample import Block
+from llp_spark.numerics import TINY
 
-_LEAST_CONTRAST = 1e-10
+MixingSums = tuple[np.ndarray, np.ndarray]  # PᵀWP, classes × classes; and (PᵀWM)ᵀ, features × classes
+
+_SINGLE_FROM = 2**20  # shares
+_LEAST_DIAGONAL = 1e-24  # of the whole system's weight
+_SINGULAR = 1e-13
+_RANK_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -23,51 +28,37 @@ class Mixing:
 
     def __getstate__(self) -> dict[str, np.ndarray]:
         """Every task carries the shares, so millions of them travel in float32."""
-        return vars(self) | ({"shares": self.shares.astype(np.float32)} if self.shares.size > 2**20 else {})
+        if self.shares.size > _SINGLE_FROM:
+            return vars(self) | {"shares": self.shares.astype(np.float32)}
+        return vars(self)
+
+    def sums(self, block: Block, weights: np.ndarray) -> MixingSums:
+        """What a block's rows add to the system."""
+        shares = self.shares.take(block.bags, axis=0)
+        weighted = shares * weights[:, None]
+        return weighted.T @ shares, block.design.transposed_dot(weighted)
 
     def gram(self, bags: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """PᵀWP over rows that lie in `bags`."""
         shares = self.shares[bags]
         return (shares * weights[:, None]).T @ shares
 
+    def adjusted(self, gram: np.ndarray) -> np.ndarray:
+        """PᵀWP + γL − N."""
+        return gram + gram.sum() * self.adjustment
+
     def inverse(self, gram: np.ndarray) -> np.ndarray:
-        system = gram + gram.sum() * self.adjustment
-        # Scaling to a unit diagonal keeps a rare class from being mistaken for rounding.
-        scale = 1 / np.sqrt(np.maximum(np.abs(system.diagonal()), 1e-300 + 1e-24 * gram.sum()))
-        return np.linalg.pinv(system * np.outer(scale, scale), 1e-13, hermitian=True) * np.outer(scale, scale)
+        """(PᵀWP + γL − N)⁻¹. It is scaled to a unit diagonal first, so that a rare class does not pass for rounding."""
+        system = self.adjusted(gram)
+        scale = 1 / np.sqrt(np.maximum(np.abs(system.diagonal()), TINY + _LEAST_DIAGONAL * gram.sum()))
+        scales = np.outer(scale, scale)
+        return np.linalg.pinv(system * scales, _SINGULAR, hermitian=True) * scales
 
     def class_means(self, gram: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """C, features × classes, from PᵀWP and (PᵀWM)ᵀ."""
         return sums @ self.inverse(gram)
 
 
-def check_classes_differ(totals: Totals, shares: np.ndarray, related: np.ndarray | None) -> None:
-    """Refuse shares that cannot tell the classes apart. `related` is the Laplacian that fills such gaps, if any."""
-    classes, known = np.array(totals.classes, object), shares.any(axis=1)
-    if not known.any():
-        raise InputError("No bag with rows has known proportions. Check the proportions and their bag keys.")
-    absent = ~shares.any(axis=0)
-    if np.count_nonzero(~absent) < 2:
-        raise InputError(
-            f"No bag with rows has any share of class {quote_some(classes[absent])}, so nothing can be learned about "
-            "it. Add a bag that holds it."
-        )
-    classes, shares = classes[~absent], shares[:, ~absent]
-    weighted = shares * np.sqrt(totals.rows)[:, None]
-    weighted /= np.maximum(np.linalg.norm(weighted, axis=0), 1e-300)
-    contrasts, directions = np.linalg.eigh(weighted.T @ weighted)
-    unseen = contrasts < _LEAST_CONTRAST
-    if not unseen.any() or (related is not None and np.count_nonzero(~unseen) > 1):
-        return
-    confused = quote_some(classes[np.abs(directions[:, unseen]).max(axis=1) > 1e-3])
-    bags = int(np.count_nonzero(known))
-    if bags < len(classes):
-        remedy = ", merge classes, or say how the classes are related with --taxonomy" if bags > 1 else ""
-        raise InputError(
-            f"{bags} bag{'s' * (bags > 1)} cannot tell {len(classes)} classes apart ({confused}). "
-            f"Add bags with other shares{remedy}."
-        )
-    raise InputError(
-        f"The bags' shares cannot tell the classes {confused} apart: they keep the same relation in every bag. "
-        "Add a bag in which they differ, or merge those classes."
-    )
+def rank_of(gram: np.ndarray) -> int:
+    """How many classes the bags behind this PᵀWP can tell apart."""
+    return int(np.linalg.matrix_rank(gram, rtol=_RANK_TOLERANCE))

@@ -12,12 +12,18 @@ from scipy.special import pdtr
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.batches import matrix_of
+from llp_spark.numerics import TINY, ratio
+from llp_spark.proportions.bags.classes import probabilities_of
 from llp_spark.proportions.bags.shifts import ScoredRows, solve_adjustments
 from llp_spark.proportions.bags.totals import Totals
-from llp_spark.proportions.model import Predictor
-from llp_spark.solver.objective import softmax
+from llp_spark.proportions.scores.predictor import Predictor
 
 BAG = "bag"  # the column with the hash of the bag, or the batch, whose shift a row takes
+_MOST_SAMPLED_ROWS = 2**17
+_MOST_SAMPLED_CELLS = 2**21
+_LEAST_CHANCE = 1e-250  # under it, the ratio of two Poisson tails is lost in rounding
+_LEAST_COUNT = 1e-12
+_SHOWN_CLASSES = 20
 _CHANGED = (
     "The data changed while they were being scored: a bag or batch is new. Read a Delta table or files that stay as "
     "they are, and write out any column that is random or depends on the time."
@@ -54,7 +60,11 @@ def carried(name: str, batch: pa.RecordBatch) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Targets:
-    """Per bag. shares: NaN where unknown. ceiling: what a suppressed count lies under, else zero."""
+    """What each bag's probabilities are to add up to.
+
+    shares: bags × classes; NaN where unknown.
+    ceiling: bags × classes, what a suppressed count lies under; zero for the others.
+    """
 
     shares: np.ndarray
     ceiling: np.ndarray
@@ -66,14 +76,17 @@ class Targets:
         if strangers := [name for name in reported if name not in classes]:
             raise InputError(
                 f"The proportions have the classes {quote_some(strangers)}, and the model has only "
-                f"{quote_some(classes, limit=20)}. Name them as when fitting: see --class-cols and --rest-label."
+                f"{quote_some(classes, limit=_SHOWN_CLASSES)}. Name them as when fitting: see --class-cols and "
+                "--rest-label."
             )
 
     @staticmethod
     def of(totals: Totals, classes: tuple[str, ...]) -> "Targets":
         """In the order of a model's `classes`. One that the table never names has no share."""
-        columns, size = [classes.index(name) for name in totals.classes], len(totals.rows)
-        shares, ceiling = np.zeros((size, len(classes))), np.zeros((size, len(classes)), np.float32)
+        columns = [classes.index(name) for name in totals.classes]
+        size = len(totals.rows)
+        shares = np.zeros((size, len(classes)))
+        ceiling = np.zeros((size, len(classes)), np.float32)
         shares[np.isnan(totals.shares).all(axis=1)] = np.nan
         shares[:, columns] = totals.shares
         if totals.suppressed is not None:
@@ -85,27 +98,36 @@ class Targets:
 
     def doubts(self, rows: np.ndarray) -> np.ndarray:
         """Bags × 2: the share of the population that is not among its `rows`, and the variance of its counts."""
-        held, ceiling = np.minimum(rows / self.population, 1), self.ceiling.max(axis=1)
-        variance = np.square(held) * (np.square(self.noise_scale) + np.maximum(np.square(ceiling) - 1, 0) / 12)
-        unknown = np.isnan(self.shares).any(axis=1) & (ceiling == 0)
-        return np.column_stack([1 - held, np.where(unknown, np.inf, variance)])
+        held = np.minimum(rows / self.population, 1)
+        ceiling = self.ceiling.max(axis=1)
+        of_suppression = np.maximum(np.square(ceiling) - 1, 0) / 12  # any whole count under it is as likely
+        variance = np.square(held) * (np.square(self.noise_scale) + of_suppression)
+        is_unknown = np.isnan(self.shares).any(axis=1) & (ceiling == 0)
+        return np.column_stack([1 - held, np.where(is_unknown, np.inf, variance)])
 
     def filled(self, expected: np.ndarray) -> np.ndarray:
         """The shares, with those that are unknown as the model expects them, given what is known."""
         unknown = np.isnan(self.shares)
-        capped = unknown & (self.ceiling > 0)
         if not unknown.any():
             return self.shares
-        # The mean of a Poisson count that is known to be `most` at most.
-        mean, most = expected * self.population[:, None], np.maximum(np.ceil(self.ceiling.astype(float)) - 1, 0)
-        chance = pdtr(most, mean)
-        count = np.where(chance > 1e-250, mean * pdtr(np.maximum(most - 1, 0), mean) / (chance + 1e-300), most)
-        shares = np.where(capped, count * (most > 0) / self.population[:, None], np.nan_to_num(self.shares))
-        free = unknown & ~capped
-        takers = np.where(free.any(axis=1, keepdims=True), free * (expected + 1e-300), capped * (shares + 1e-300))
-        left = np.maximum(1 - np.where(takers > 0, 0, shares).sum(axis=1, keepdims=True), 0)
-        shares = np.where(takers > 0, left * takers / np.maximum(takers.sum(axis=1, keepdims=True), 1e-300), shares)
+        suppressed = unknown & (self.ceiling > 0)
+        shares = np.where(suppressed, self._suppressed_shares(expected), np.nan_to_num(self.shares))
+
+        # What is left of a bag goes to its shares of which nothing is known, or else to its suppressed ones.
+        free = unknown & ~suppressed
+        claims = np.where(free.any(axis=1, keepdims=True), free * (expected + TINY), suppressed * (shares + TINY))
+        left = np.maximum(1 - np.where(claims > 0, 0, shares).sum(axis=1, keepdims=True), 0)
+        shares = np.where(claims > 0, ratio(left * claims, claims.sum(axis=1, keepdims=True)), shares)
         return shares / shares.sum(axis=1, keepdims=True)
+
+    def _suppressed_shares(self, expected: np.ndarray) -> np.ndarray:
+        """From the mean of a Poisson count that is known to lie under its ceiling."""
+        population = self.population[:, None]
+        mean = expected * population
+        most = np.maximum(np.ceil(self.ceiling.astype(float)) - 1, 0)
+        chance = pdtr(most, mean)
+        count = np.where(chance > _LEAST_CHANCE, mean * ratio(pdtr(np.maximum(most - 1, 0), mean), chance), most)
+        return count * (most > 0) / population
 
 
 @dataclass(frozen=True)
@@ -120,7 +142,7 @@ class RowsToShift:
 
 def sample_limit(classes: int) -> int:
     """How many rows of one bag are held at once."""
-    return min(2**17, 2**21 // classes)
+    return min(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // classes)
 
 
 def gather(
@@ -132,42 +154,55 @@ def gather(
         return RowsToShift(bags[found], weights[found], found[found], present.values[:0, :-1])
     scores, unusable = predictor.scores(batch if found.all() else batch.filter(found))
     used = ~unusable & (weights[found] > 0)
-    scores, bags, weights = scores[used], bags[found][used], weights[found][used]
+    scores = scores[used]
+    bags = bags[found][used]
+    weights = weights[found][used]
 
-    thinned = kept_share[bags] < 1
-    huge, within = np.unique(bags[thinned], return_inverse=True)
-    rows = ScoredRows(scores[thinned], weights[thinned], within, len(huge))
-    sizes = rows.sum(np.ones(len(within)))
-    means = rows.sum(rows.shifted(present.values[huge, :-1])[0]) / sizes[:, None]
-    kept = np.random.default_rng([len(bags), *scores[:1].ravel().view(np.uint64)]).random(len(bags)) < kept_share[bags]
-    exact = np.arange(kept.sum() + len(huge)) >= kept.sum()
+    # Of a huge bag: the exact mean probabilities under its present shift.
+    is_thinned = kept_share[bags] < 1
+    huge, places = np.unique(bags[is_thinned], return_inverse=True)
+    of_huge = ScoredRows(scores[is_thinned], weights[is_thinned], places, len(huge))
+    means = of_huge.means(of_huge.shifted(present.values[huge, :-1])[0])
+
+    seed = [len(bags), *scores[:1].ravel().view(np.uint64)]  # the same batch gives the same sample
+    kept = np.random.default_rng(seed).random(len(bags)) < kept_share[bags]
     return RowsToShift(
-        np.append(bags[kept], huge), np.append(weights[kept], sizes), exact, np.vstack([scores[kept], means])
+        bags=np.append(bags[kept], huge),
+        weights=np.append(weights[kept], of_huge.bag_weights),
+        exact=np.arange(kept.sum() + len(huge)) >= kept.sum(),
+        values=np.vstack([scores[kept], means]),
     )
 
 
-def settle(targets: Targets, present: np.ndarray, evidence: RowsToShift) -> tuple[np.ndarray, ...]:
-    """For the bags of `evidence`: their positions, new adjustments, filled shares, and how far off they were."""
-    bags, within = np.unique(evidence.bags, return_inverse=True)
-    targets, present = targets.take(bags), present[bags, :-1].astype(float)
-    sample, sums = (
-        ScoredRows(evidence.values[part], evidence.weights[part], within[part], len(bags))
-        for part in (~evidence.exact, evidence.exact)
-    )
-    sampled, exact = sample.sum(softmax(sample.scores + present[sample.bags])[0]), sums.sum(sums.scores)
+def settle(targets: Targets, present: np.ndarray, rows: RowsToShift) -> tuple[np.ndarray, ...]:
+    """For the bags of `rows`: their positions, new adjustments, filled shares, and how far off they were."""
+    bags, places = np.unique(rows.bags, return_inverse=True)
+    targets = targets.take(bags)
+    shifts = present[bags, :-1].astype(float)
+
+    def rows_where(mask: np.ndarray) -> ScoredRows:
+        return ScoredRows(rows.values[mask], rows.weights[mask], places[mask], len(bags))
+
+    # The classes' counts under the present shifts: of the sampled rows, and of all.
+    sample = rows_where(~rows.exact)
+    sampled = sample.sum(probabilities_of(sample.scores + shifts[sample.bags]))
+    exact_means = rows_where(rows.exact)
+    exact = exact_means.sum(exact_means.scores)
     is_huge = exact.sum(axis=1) > 0
     exact = np.where(is_huge[:, None], exact, sampled)
     size = sampled.sum(axis=1, keepdims=True)
     expected = exact / exact.sum(axis=1, keepdims=True)
 
+    # The sample is asked to move as far as all rows must. Exact shares move by a ratio, which keeps them positive.
     shares = targets.filled(expected)
     noise = np.square(targets.noise_scale / targets.population) * size[:, 0] * exact.sum(axis=1)
-    # The sample is asked to move as far as all rows must. Exact shares move by a ratio, which keeps them positive.
-    scaled = shares * (sampled + 1e-12) / (expected + 1e-12)
-    counts = np.where(noise[:, None] > 0, sampled + size * (shares - expected), scaled)
-    counts *= size / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    by_ratio = shares * (sampled + _LEAST_COUNT) / (expected + _LEAST_COUNT)
+    by_difference = sampled + size * (shares - expected)
+    counts = np.where(noise[:, None] > 0, by_difference, by_ratio)
+    counts *= ratio(size, counts.sum(axis=1, keepdims=True))
+
     unseen, variance = targets.doubts(size[:, 0]).T
     exactness = (1 - unseen) * (variance == 0) * ~is_huge
-    adjustments = solve_adjustments(sample, counts, noise, exactness, present if present.any() else None)
-    gaps = np.abs(shares - expected - noise[:, None] * present / np.maximum(size, 1e-300)).max(axis=1)
+    adjustments = solve_adjustments(sample, counts, noise, exactness, shifts if shifts.any() else None)
+    gaps = np.abs(shares - expected - ratio(noise[:, None] * shifts, size)).max(axis=1)
     return bags, adjustments, shares, gaps

@@ -12,26 +12,37 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import stdtrit
 
+from llp_spark.numerics import TINY
+from llp_spark.proportions import tuning
+from llp_spark.proportions.bags.classes import probabilities_of
 from llp_spark.proportions.bags.shifts import adjusted
-from llp_spark.proportions.model import Ensemble, Reference
 from llp_spark.proportions.prevalence.batches import ShareEstimates, Z
-from llp_spark.solver.objective import softmax
+from llp_spark.proportions.prevalence.reference import Reference
+from llp_spark.proportions.scores.predictor import Ensemble
 
-_EXPECTED, _VARIANCE, _BASELINE, _LEAST, _MOST, _REFITS = range(6)
+_EXPECTED = 0  # Σp
+_VARIANCE = 1  # Σp(1 − p)
+_BASELINE = 2  # what would be expected with no model
+_LEAST = 3  # the count that the totals leave at least
+_MOST = 4  # and at most
+_REFITS = 5
+
 JACKKNIFE_REFITS = 3  # the fewest that are of use
-_BAG_EFFECT = 3.0  # how far a subgroup's log-odds vary between bags, per unit of the contrast's error
+_UPPER_QUANTILE = 0.975
 
 
 def row_statistics(
     ensemble: Ensemble, prior: np.ndarray, shift: Callable[[pa.RecordBatch], np.ndarray] | None, batch: pa.RecordBatch
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Rows × (parts · classes), and which rows could not be scored. `prior` is the classes' overall shares."""
     scores, _, unusable = ensemble.scores(batch)
     if shift is not None:
         adjustments = shift(batch)
         scores = [adjusted(member, adjustments) for member in scores]
-    own, *refits = (softmax(member)[0].T for member in scores)
-    constants = (np.broadcast_to(value, own.shape) for value in (prior[:, None], 0, 1))
-    return np.vstack([own, own * (1 - own), *constants, *(refit - own for refit in refits)]).T, unusable
+    own, *refits = [probabilities_of(member).T for member in scores]
+    baseline_and_bounds = [np.broadcast_to(value, own.shape) for value in (prior[:, None], 0, 1)]
+    differences = [refit - own for refit in refits]
+    return np.vstack([own, own * (1 - own), *baseline_and_bounds, *differences]).T, unusable
 
 
 def given_totals(
@@ -39,39 +50,60 @@ def given_totals(
 ) -> np.ndarray:
     """The sums of cells (a subgroup within a bag), knowing that what one cell has too much, its bag's others lack.
 
-    bags: each cell's bag, ascending from zero. Per bag, `unseen` is the share of its population that is not among the
-    rows, and `noise` the variance of its counts.
+    Args:
+        bags, rows, sums: each cell's bag, ascending from zero; its number of rows; and its statistics.
+        unseen: per bag, the share of its population that is not among the rows.
+        noise: per bag, the variance of its counts.
     """
-    cells = sums.reshape(len(sums), -1, len(reference.shared_error)).copy()
+    cells = _as_parts(reference, sums).copy()
     starts = np.flatnonzero(np.diff(bags, prepend=-1))
-    whole, size = np.add.reduceat(cells, starts)[bags], np.add.reduceat(rows, starts)[bags, None] + 1e-300
-    rows, unseen, noise = rows[:, None], unseen[bags, None], noise[bags, None]
-    counts, variance = whole[:, _EXPECTED], whole[:, _VARIANCE] + 1e-300
-    part, pinned = cells[:, _VARIANCE] / variance, variance / (variance + noise)
 
-    within = cells[:, _VARIANCE] * (1 - part)
-    total_error = unseen * counts * (1 - counts / size) + variance * (1 - pinned)
-    cells[:, _VARIANCE] = within + np.square(part) * total_error
-    cells[:, _VARIANCE] += np.square(_BAG_EFFECT * reference.contrast_error * within)
-    cells[:, _REFITS:] -= (part * pinned)[:, None] * whole[:, _REFITS:]
-    cells[:, _BASELINE] += pinned * (rows * counts / size - cells[:, _BASELINE])
-    exact = (unseen == 0) & (noise == 0)  # the bounds of Duncan and Davis (1953)
-    cells[:, _LEAST] = np.where(exact, np.maximum(counts - (size - rows), 0), 0)
-    cells[:, _MOST] = np.where(exact, np.minimum(counts, rows), rows)
+    # From here on, each array has a row for each cell.
+    of_bag = np.add.reduceat(cells, starts)[bags]
+    bag_rows = np.add.reduceat(rows, starts)[bags, None] + TINY
+    bag_counts = of_bag[:, _EXPECTED]
+    bag_variance = of_bag[:, _VARIANCE] + TINY
+    rows = rows[:, None]
+    unseen = unseen[bags, None]
+    noise = noise[bags, None]
+    part = cells[:, _VARIANCE] / bag_variance  # the cell's share of any surprise in its bag's count
+    pinned = bag_variance / (bag_variance + noise)  # how far the reported count fixes the true one
+
+    within_bag = cells[:, _VARIANCE] * (1 - part)
+    count_error = unseen * bag_counts * (1 - bag_counts / bag_rows) + bag_variance * (1 - pinned)
+    cells[:, _VARIANCE] = within_bag + np.square(part) * count_error
+    cells[:, _VARIANCE] += np.square(tuning.SUBGROUP_BAG_EFFECT * reference.contrast_error * within_bag)
+    cells[:, _REFITS:] -= (part * pinned)[:, None] * of_bag[:, _REFITS:]
+    cells[:, _BASELINE] += pinned * (rows * bag_counts / bag_rows - cells[:, _BASELINE])
+
+    is_exact = (unseen == 0) & (noise == 0)  # then the bounds of Duncan and Davis (1953) hold
+    cells[:, _LEAST] = np.where(is_exact, np.maximum(bag_counts - (bag_rows - rows), 0), 0)
+    cells[:, _MOST] = np.where(is_exact, np.minimum(bag_counts, rows), rows)
     return cells.reshape(sums.shape)
 
 
 def subgroup_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -> ShareEstimates:
     """Each subgroup's shares, from its number of rows and its means of `row_statistics`."""
-    parts = means.reshape(len(means), -1, len(reference.shared_error))
-    shares, refits = parts[:, _EXPECTED], parts[:, _REFITS:]
+    parts = _as_parts(reference, means)
+    shares = parts[:, _EXPECTED]
     contrast = shares - parts[:, _BASELINE]
-    allowance = reference.contrast_error * contrast
-    squares = Z**2 * (np.maximum(parts[:, _VARIANCE], 0) / rows[:, None] + np.square(allowance))
-    squares += Z**2 * reference.shared_error
-    if (count := refits.shape[1]) >= JACKKNIFE_REFITS:
-        squares += stdtrit(count - 1, 0.975) ** 2 * (count - 1) * refits.var(axis=1)
+
+    luck = np.maximum(parts[:, _VARIANCE], 0) / rows[:, None]
+    squared_margin = Z**2 * (luck + np.square(reference.contrast_error * contrast) + reference.shared_error)
+    refits = parts[:, _REFITS:]
+    if refits.shape[1] >= JACKKNIFE_REFITS:
+        freedom = refits.shape[1] - 1
+        squared_margin += stdtrit(freedom, _UPPER_QUANTILE) ** 2 * freedom * refits.var(axis=1)
+
+    # Shrunk scores may set a subgroup too little apart, which widens only the side away from the baseline.
     hidden = Z * reference.hidden_contrast * contrast
-    below, above = (np.sqrt(squares + np.square(side)) for side in (hidden.clip(None, 0), hidden.clip(0)))
+    below = np.sqrt(squared_margin + np.square(np.minimum(hidden, 0)))
+    above = np.sqrt(squared_margin + np.square(np.maximum(hidden, 0)))
     lower = np.clip(np.maximum(shares - below, parts[:, _LEAST]), 0, shares)
-    return ShareEstimates(shares, lower, np.clip(np.minimum(shares + above, parts[:, _MOST]), shares, 1))
+    upper = np.clip(np.minimum(shares + above, parts[:, _MOST]), shares, 1)
+    return ShareEstimates(shares, lower, upper)
+
+
+def _as_parts(reference: Reference, statistics: np.ndarray) -> np.ndarray:
+    """Groups × parts × classes."""
+    return statistics.reshape(len(statistics), -1, len(reference.shared_error))

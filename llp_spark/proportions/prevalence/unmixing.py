@@ -12,12 +12,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llp_spark.proportions.model import Probes, Unmixing
-from llp_spark.proportions.problem import Problem
+from llp_spark.data.bag_sample import BagSample
+from llp_spark.numerics import TINY, ratio
+from llp_spark.proportions import tuning
+from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.prevalence.reference import Probes, Unmixing
 
-IMPLIED_ROWS = 30.0  # the usual n₀
-_LEAST_RESIDUAL = 0.01  # of a summary's variance
-_SURENESS_SLACK = 0.03  # the last summary is a probability, on which refits differ by about this much
+_IMPLIED_FRACTIONS = np.logspace(0, -4, 17)  # of its most, at which n₀ is tried
+_REFIT_OVERLAP = 3  # each fold's rows also shaped the other folds' refits, which adds this many times their variance
+
+# A direction in which next to nothing varies is taken to vary by this share of the mean variance.
+_FLOOR_OF_PROBABILITIES = 1e-3
+_FLOOR_OF_PROBES = 1e-4
+_RIDGE = 1e-6
+_RELATIVE_RIDGE = 1e-13
+_NEGLIGIBLE = 1e-9
+_LEAST_VARIANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,8 @@ class SampleView:
     """The sample's rows under the model. Values are the probabilities and then the probes' summaries.
 
     held_out, own: rows × values, under the row's refit and under the model itself.
-    unseen: zero unless the refit lacked the row, and scaled to a mean of one. posterior: q.
+    unseen: zero unless the refit lacked the row, and scaled to a mean of one.
+    posterior: q.
     classes: the positions of the classes that g and q have.
     """
 
@@ -54,7 +65,9 @@ class SampleView:
 class _System:
     """The mixing system over the sample's rows.
 
-    shares: rows × classes, the row's bag's. weights: in independent rows. share_noise: the shares' error, per row.
+    shares: rows × classes, those of the row's bag.
+    weights: in independent rows.
+    share_noise: rows × classes, the variance of the shares' error.
     """
 
     shares: np.ndarray
@@ -62,108 +75,147 @@ class _System:
     share_noise: np.ndarray
 
 
-def fit_unmixing(
-    problem: Problem, view: SampleView, implied_rows: float, confounding: float | None
-) -> tuple[Unmixing, Probes]:
-    """`implied_rows` is the most that n₀ can be. With a `confounding`, the relative error of C₀, bags count as one."""
-    classes, prior, weights = len(view.classes), problem.target_shares[view.classes], view.unseen_weights
-    system, by_class = _system(problem, view, confounding is None), class_portions(view.posterior, weights)
-    # Where only some rows were held out, they show how far the model flatters its own rows, and correct all of them.
-    values = view.own + view.unseen[:, None] * (view.held_out - view.own)
-    weighted = system.shares * system.weights[:, None]
-    gram, sums = weighted.T @ system.shares, weighted.T @ values
-    implied = class_portions(view.posterior, view.weights).T @ values
-    centred = view.probabilities - np.average(view.probabilities, axis=0, weights=weights)
-    between = _second_moments(by_class.T @ centred, weights @ view.posterior)
-    within = (1 + 1e-6) * _second_moments(centred, weights) - between  # never nothing, though classes may lie apart
+@dataclass(frozen=True)
+class _Inverse:
+    """The fields of `Unmixing` that follow from the class means alone."""
 
+    matrix: np.ndarray
+    offset: np.ndarray
+    metric: np.ndarray
+    blind: np.ndarray
+
+
+def fit_unmixing(
+    data: BagSample, evidence: Evidence, view: SampleView, most_implied_rows: float, confounding: float | None
+) -> tuple[Unmixing, Probes]:
+    """`most_implied_rows` is the most that n₀ can be. With a `confounding`, C₀'s relative error, bags count as one."""
+    classes = len(view.classes)
+    overall = evidence.target_shares[view.classes]
+    by_class = class_portions(view.posterior, view.unseen_weights)
+    within = _covariance_within_classes(view, by_class)
+
+    # 1. The sums of the mixing system, and C₀. Where only some rows were held out, they show how far the model flatters
+    # its own rows, and correct all of them.
+    values = view.own + view.unseen[:, None] * (view.held_out - view.own)
+    system = _system(data, evidence, view, as_one_bag=confounding is not None)
+    weighted = system.shares * system.weights[:, None]
+    gram = weighted.T @ system.shares
+    sums = weighted.T @ values
+    implied = class_portions(view.posterior, view.weights).T @ values
+
+    # 2. n₀, and the class means.
     if confounding is None:
-        implied_rows = _implied_rows(implied_rows, gram, (sums - gram @ implied)[:, :classes], within)
+        implied_rows = _implied_rows(most_implied_rows, gram, (sums - gram @ implied)[:, :classes], within)
     else:
-        rough = _invert(implied[:, :classes], within, prior)[0]
-        implied_rows = 1 / (1 / implied_rows + confounding**2 / max(np.trace(rough.T @ within @ rough), 1e-9))
+        rough = _invert(implied[:, :classes], within, overall).matrix
+        row_variance = max(np.trace(rough.T @ within @ rough), _NEGLIGIBLE)
+        implied_rows = 1 / (1 / most_implied_rows + confounding**2 / row_variance)
     errors = np.linalg.inv(gram + implied_rows * np.eye(classes))
     class_means, probe_means = np.hsplit(errors @ (sums + implied_rows * implied), [classes])
 
-    matrix, offset, metric, blind = _invert(class_means, within, prior)
-    blind += class_means.diagonal() <= prior @ class_means  # a class that the model does not favour on its own rows
-    row_shares = view.probabilities @ matrix + offset
+    # 3. The map from mean probabilities to shares, and its variances.
+    inverse = _invert(class_means, within, overall)
+    is_unfavoured = class_means.diagonal() <= overall @ class_means  # by the model, on that class's own rows
+    row_shares = view.probabilities @ inverse.matrix + inverse.offset
     row_variances = np.maximum(by_class.T @ np.square(row_shares) - np.square(by_class.T @ row_shares), 0)
-    # The correction above is noisy, and each fold's rows also shaped the other folds' refits.
-    refit_variances = (view.unseen.max() + 3) * by_class.T @ np.square(view.drift @ matrix)
-    mean_variances = _mean_variances(system, errors, implied_rows, row_variances + refit_variances)
-
-    residuals = view.held_out[:, classes:] - row_shares @ probe_means
-    # With few distinct rows the shares explain every summary, and the refits' own quirks would raise the alarm.
-    spread = np.average(np.square(view.held_out[:, classes:] - prior @ probe_means), 0, weights)
-    floor = np.append(_LEAST_RESIDUAL * spread[:-1], _LEAST_RESIDUAL * spread[-1] + _SURENESS_SLACK**2)
-    whitening = _whitening(_second_moments(residuals, weights) + np.diag(floor), 1e-4)
-    probes = Probes(probe_means, whitening, by_class.T @ np.square(residuals @ whitening).sum(axis=1))
-    return Unmixing(matrix, offset, metric, row_variances, errors, mean_variances, blind), probes
+    refit_variances = (view.unseen.max() + _REFIT_OVERLAP) * by_class.T @ np.square(view.drift @ inverse.matrix)
+    unmixing = Unmixing(
+        matrix=inverse.matrix,
+        offset=inverse.offset,
+        metric=inverse.metric,
+        row_variances=row_variances,
+        mean_errors=errors,
+        mean_variances=_mean_variances(system, errors, implied_rows, row_variances + refit_variances),
+        blind=inverse.blind + is_unfavoured,
+    )
+    return unmixing, _fit_probes(view, by_class, row_shares, probe_means, overall)
 
 
 def class_portions(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Rows × classes: each row's part in a mean over that class."""
-    parts = probabilities * weights[:, None] + 1e-300
+    parts = probabilities * weights[:, None] + TINY
     return parts / parts.sum(axis=0)
 
 
-def _system(problem: Problem, view: SampleView, separate: bool) -> _System:
-    data, totals, bags = problem.data, problem.totals, problem.data.sample_bags
-    draws = problem.data.draws
-    held = np.bincount(bags, draws, len(totals.rows))
-    unseen = np.clip(1 - held / np.maximum(data.bags.rows, 1) * totals.rows / np.maximum(totals.population, 1e-9), 0, 1)
-    factors, pattern = problem.totals.noise
-    if separate:
-        # A bag that the sample holds more densely than others tells more, so each row counts once.
-        shares, weights, strata = problem.shares[bags][:, view.classes], data.sample_weights, bags
-    else:
-        weights, strata = data.sample_weights, np.zeros(len(bags), int)
+def _covariance_within_classes(view: SampleView, by_class: np.ndarray) -> np.ndarray:
+    """That of the probabilities. It is never nothing, though the classes may lie wholly apart."""
+    weights = view.unseen_weights
+    centred = view.probabilities - np.average(view.probabilities, axis=0, weights=weights)
+    between = _second_moments(by_class.T @ centred, weights @ view.posterior)
+    return (1 + _RIDGE) * _second_moments(centred, weights) - between
+
+
+def _system(data: BagSample, evidence: Evidence, view: SampleView, as_one_bag: bool) -> _System:
+    bags = data.sample_bags
+    weights = data.sample_weights
+    if as_one_bag:
+        strata = np.zeros(len(bags), int)
         shares = np.broadcast_to(weights @ view.posterior / weights.sum(), view.posterior.shape)
-    scales = np.bincount(strata, weights) / np.maximum(np.bincount(strata, np.square(weights) / draws), 1e-300)
-    sampling = unseen[bags, None] * np.maximum(shares * (1 - shares), 0)
-    return _System(
-        shares, weights * scales[strata], sampling + np.outer((held * factors)[bags], pattern.diagonal()[view.classes])
-    )
+    else:
+        strata = bags
+        shares = evidence.shares[bags][:, view.classes]
+    # A bag that the sample holds more densely than others tells more, so each row counts once.
+    scales = ratio(np.bincount(strata, weights), np.bincount(strata, np.square(weights) / data.draws))
+
+    # A bag's shares are not those of its sampled rows, as far as others were counted too, or noise was added.
+    totals = evidence.totals
+    held = data.by_bag(data.draws)
+    held_share = held / np.maximum(data.bags.rows, 1) * totals.rows / np.maximum(totals.population, _NEGLIGIBLE)
+    of_sampling = np.clip(1 - held_share, 0, 1)[bags, None] * np.maximum(shares * (1 - shares), 0)
+    factors, pattern = totals.noise
+    of_noise = np.outer((held * factors)[bags], pattern.diagonal()[view.classes])
+    return _System(shares, weights * scales[strata], of_sampling + of_noise)
 
 
 def _implied_rows(most: float, gram: np.ndarray, surprise: np.ndarray, within: np.ndarray) -> float:
     """n₀: the fewer, the more the bags contradict the class means that the probabilities imply."""
     sizes, directions = np.linalg.eigh(gram)
-    told = sizes > 1e-9 * sizes[-1]
-    sizes, dimensions = sizes[told], len(gram) - 1
-    squares = np.square(directions[:, told].T @ surprise @ _whitening(within, 1e-3)).sum(axis=1)
-    candidates = most * np.logspace(0, -4, 17)
+    is_told = sizes > _NEGLIGIBLE * sizes[-1]
+    sizes = sizes[is_told]
+    squares = np.square(directions[:, is_told].T @ surprise @ _whitening(within, _FLOOR_OF_PROBABILITIES)).sum(axis=1)
+    candidates = most * _IMPLIED_FRACTIONS
     variances = sizes + np.square(sizes) / candidates[:, None]
+    costs = squares / variances + (len(gram) - 1) * np.log(variances)
     # The level of C₀ is right by construction, so the last direction says nothing about its contrasts.
-    return float(candidates[(squares / variances + dimensions * np.log(variances))[:, :-1].sum(axis=1).argmin()])
+    return float(candidates[costs[:, :-1].sum(axis=1).argmin()])
 
 
-def _invert(
-    class_means: np.ndarray, within: np.ndarray, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Least squares in the metric of the rows' noise. Shares that the means leave open stay at `prior`."""
-    centring = np.eye(len(prior)) - 1 / len(prior)
-    whitened = _whitening(within, 1e-3)
-    contrasts = centring @ class_means @ whitened
-    metric = contrasts @ contrasts.T + (1e-6 + 1e-13 * np.square(contrasts).sum()) * np.eye(len(prior))
-    matrix = whitened @ np.linalg.solve(metric, contrasts).T @ centring
+def _invert(class_means: np.ndarray, within: np.ndarray, overall: np.ndarray) -> _Inverse:
+    """Least squares in the metric of the rows' noise. Shares that the means leave open stay at the `overall` ones."""
+    identity = np.eye(len(overall))
+    centring = identity - 1 / len(overall)
+    whitening = _whitening(within, _FLOOR_OF_PROBABILITIES)
+    contrasts = centring @ class_means @ whitening
+    metric = contrasts @ contrasts.T + (_RIDGE + _RELATIVE_RIDGE * np.square(contrasts).sum()) * identity
+    matrix = whitening @ np.linalg.solve(metric, contrasts).T @ centring
     blind = np.square(centring - centring @ class_means @ matrix).sum(axis=0)
-    return matrix, prior - prior @ class_means @ matrix, metric, blind
+    return _Inverse(matrix, overall - overall @ class_means @ matrix, metric, blind)
 
 
 def _mean_variances(system: _System, errors: np.ndarray, implied_rows: float, row_variances: np.ndarray) -> np.ndarray:
     """For each class's mean, the variance of the rows that it rests on, weighted by their influence."""
-    influence, implied = np.square(system.shares @ errors) * system.weights[:, None], implied_rows * np.square(errors)
-    variances = influence.T @ (system.shares @ row_variances + system.share_noise) + implied @ row_variances
-    return variances / (influence.sum(axis=0) + implied.sum(axis=0))[:, None]
+    of_rows = np.square(system.shares @ errors) * system.weights[:, None]
+    of_implied = implied_rows * np.square(errors)
+    variances = of_rows.T @ (system.shares @ row_variances + system.share_noise) + of_implied @ row_variances
+    return variances / (of_rows.sum(axis=0) + of_implied.sum(axis=0))[:, None]
+
+
+def _fit_probes(
+    view: SampleView, by_class: np.ndarray, row_shares: np.ndarray, probe_means: np.ndarray, overall: np.ndarray
+) -> Probes:
+    summaries = view.held_out[:, len(view.classes) :]
+    residuals = summaries - row_shares @ probe_means
+    # Without a floor, the refits' own quirks would raise the alarm.
+    floor = tuning.LEAST_RESIDUAL * np.average(np.square(summaries - overall @ probe_means), 0, view.unseen_weights)
+    floor[-1] += tuning.SURENESS_SLACK**2
+    whitening = _whitening(_second_moments(residuals, view.unseen_weights) + np.diag(floor), _FLOOR_OF_PROBES)
+    return Probes(probe_means, whitening, by_class.T @ np.square(residuals @ whitening).sum(axis=1))
 
 
 def _second_moments(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return (values * weights[:, None]).T @ values / max(weights.sum(), 1e-300)
+    return ratio((values * weights[:, None]).T @ values, weights.sum())
 
 
-def _whitening(covariance: np.ndarray, least: float) -> np.ndarray:
-    """Directions in which nothing varies are kept, as if it varied `least` times as much as it does on average."""
+def _whitening(covariance: np.ndarray, floor: float) -> np.ndarray:
     variances, directions = np.linalg.eigh(covariance)
-    return directions / np.sqrt(np.maximum(variances, least * max(variances.mean(), 1e-12)))
+    return directions / np.sqrt(np.maximum(variances, floor * max(variances.mean(), _LEAST_VARIANCE)))

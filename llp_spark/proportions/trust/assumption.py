@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from llp_spark.data.dataset import Block, Dataset
-
-_SIGNIFICANT = 4.0  # standard deviations; the statistic is skewed when a few features carry the variance
-_MATERIAL = 0.05
+from llp_spark.data.bag_sample import BagSample, Block
+from llp_spark.features.design import Design
+from llp_spark.numerics import TINY, ratio
+from llp_spark.proportions import tuning
+from llp_spark.proportions.bags.averages import RowsByBag
+from llp_spark.proportions.bags.evidence import Evidence
 
 
 @dataclass(frozen=True)
@@ -37,46 +39,70 @@ class AssumptionTest:
         return f"the residual is {self.residual_to_noise:,.1f} times its noise"
 
 
-def check_assumption(data: Dataset, sample: Block, shares: np.ndarray, share_variances: np.ndarray) -> AssumptionTest:
-    """`shares` is zero for bags that take no part. `share_variances` is, per bag, the squared error in its shares."""
-    used = np.flatnonzero(data.well_sampled[sample.bags] & shares[sample.bags].any(axis=1) & (sample.weights > 0))
-    bags, position = np.unique(sample.bags[used], return_inverse=True)
-    rank = np.linalg.matrix_rank(shares[bags]) if len(bags) else 0
-    if len(bags) <= rank:
+@dataclass(frozen=True)
+class _Squares:
+    """Sums of squares of the features, with each bag weighted by its size.
+
+    total: of the rows. between: of the bags' means M. fitted: of their projection PC. overall: of the mean of all.
+    """
+
+    total: float
+    between: float
+    fitted: float
+    overall: float
+
+
+def check_assumption(data: BagSample, evidence: Evidence, sample: Block) -> AssumptionTest:
+    """An analysis of variance of the sample's features. The assumption fails if the residual is clear and material."""
+    rows = np.flatnonzero((data.well_sampled & evidence.has_shares)[sample.bags] & (sample.weights > 0))
+    by_bag = RowsByBag.of(sample.bags[rows], sample.weights[rows])
+    shares = evidence.shares[by_bag.bags]
+    rank = np.linalg.matrix_rank(shares) if len(shares) else 0
+    spare_bags = len(shares) - rank
+    if spare_bags <= 0:
         return AssumptionTest(None)
 
-    portions = sample.weights[used] / np.bincount(position, sample.weights[used])[position]
-    sizes = 1 / np.bincount(position, portions**2 / data.draws[used])
-    # Rows of √n M, in which sampling noise has the same variance for every bag.
-    scaled_means = sparse.csr_array(
-        ((np.sqrt(sizes)[position] * portions).astype(np.float32), (position, used)),
-        shape=(len(bags), len(sample.bags)),
+    sizes = by_bag.effective_sizes(data.draws[rows])
+    squares = _sum_squares(sample.design, rows, by_bag, sizes, shares, rank)
+    row_variance = max(squares.total - squares.fitted, TINY) / max(sizes.sum() - rank, 1)
+    explained = max(squares.fitted - squares.overall - (rank - 1) * row_variance, row_variance)
+    residual = squares.between - squares.fitted
+
+    # The residual that chance alone would leave: from the luck of the rows, and from any noise in the shares.
+    share_squares = sizes @ np.square(shares - sizes @ shares / sizes.sum()).sum(axis=1)
+    share_noise = sizes @ evidence.totals.noise_variance[by_bag.bags]
+    noise = spare_bags * row_variance + ratio(explained * share_noise, share_squares)
+    excess = residual - noise
+
+    # The more unevenly the features share the variance, the more that residual itself varies.
+    unevenness = np.linalg.norm(sample.design.basis.variances) / row_variance
+    if sample.design.sparse is not None:
+        unevenness += tuning.SPARSE_UNEVENNESS
+    standard_error = noise * min(unevenness, 1) * np.sqrt(2 / spare_bags)
+    fails = excess > tuning.SIGNIFICANT_RESIDUAL * standard_error and excess > tuning.MATERIAL_RESIDUAL * explained
+    return AssumptionTest(not fails, float(residual / noise), float(max(excess, 0) / explained))
+
+
+def _sum_squares(
+    design: Design, rows: np.ndarray, by_bag: RowsByBag, sizes: np.ndarray, shares: np.ndarray, rank: int
+) -> _Squares:
+    roots = np.sqrt(sizes)
+    # This gives the rows of √n M, in which sampling noise has the same variance for every bag.
+    factors = (roots[by_bag.places] * by_bag.portions).astype(np.float32)
+    scaled_averaging = sparse.csr_array((factors, (by_bag.places, rows)), shape=(len(sizes), len(design)))
+    row_weights = np.zeros(len(design))
+    row_weights[rows] = sizes[by_bag.places] * by_bag.portions
+    mixtures = np.linalg.svd(roots[:, None] * shares, full_matrices=False)[0][:, :rank]
+    constant = np.sqrt(sizes / sizes.sum())
+
+    parts = [part for part in (design.dense, design.sparse) if part is not None]
+    means = [scaled_averaging @ part for part in parts]
+    return _Squares(
+        total=sum(row_weights @ _row_squares(part) for part in parts),
+        between=sum(map(_square_sum, means)),
+        fitted=sum(_square_sum(part.T @ mixtures) for part in means),
+        overall=sum(_square_sum(part.T @ constant) for part in means),
     )
-    row_weights = np.zeros(len(sample.bags))
-    row_weights[used] = sizes[position] * portions
-    left, _, _ = np.linalg.svd(np.sqrt(sizes)[:, None] * shares[bags], full_matrices=False)
-    mixtures, constant = left[:, :rank], np.sqrt(sizes / sizes.sum())
-
-    between = fitted = overall = total = 0.0
-    for features in (sample.design.dense, sample.design.sparse):
-        if features is not None:
-            means = scaled_means @ features
-            between += _square_sum(means)
-            fitted += _square_sum(means.T @ mixtures)
-            overall += _square_sum(means.T @ constant)
-            total += row_weights @ _row_squares(features)
-    variance = max(total - fitted, 1e-300) / max(sizes.sum() - rank, 1)
-    spare = len(bags) - rank
-    explained = max(fitted - overall - (rank - 1) * variance, variance)
-    spread = sizes @ np.square(shares[bags] - sizes @ shares[bags] / sizes.sum()).sum(axis=1)
-    noise = spare * variance + explained * (sizes @ share_variances[bags]) / max(spread, 1e-300)
-    excess = between - fitted - noise
-
-    spectrum = sample.design.basis.variances
-    evenness = min(np.linalg.norm(spectrum) / variance + 0.1 * (sample.design.sparse is not None), 1)
-    significant = excess > _SIGNIFICANT * noise * evenness * np.sqrt(2 / spare)
-    holds = not (significant and excess > _MATERIAL * explained)
-    return AssumptionTest(holds, float((between - fitted) / noise), float(max(excess, 0) / explained))
 
 
 def _square_sum(values: np.ndarray | sparse.csr_array) -> float:

@@ -1,39 +1,37 @@
 """The verdict, as three short tables of named rules.
 
-A model is `uninformative` if a rule of the first table applies. It is `confident` if one of SUPPORTS does and none of
+A model is `uninformative` if a rule of NOTHING_LEARNED applies. It is `confident` if one of SUPPORTS does and none of
 DOUBTS. Everything else is `cautious`, the honest answer wherever totals cannot tell.
+
+`judge.py` measures the `Findings` that the rules look at, and `tuning.py` holds their thresholds.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from llp_spark.errors import quote_some
+from llp_spark.proportions import tuning
 
-CONFIDENT, CAUTIOUS, UNINFORMATIVE = "confident", "cautious", "uninformative"
-
-# In standard errors. Each bag serves both to fit and to test, so under pure noise they spread by about 1.3.
-_A_HINT, _SOME_EVIDENCE, _CLEAR_EVIDENCE = 1.6, 2.7, 3.6
-_FEW_BAGS = 20  # among so few, luck passes for evidence more often
-_BAGS_TO_TELL = 10  # fewer bags can fail to show that a good model is one
-_MANY_BAGS = 100
-_MOST_MISFIT = 1.3  # a right model has 1.0 to 1.3
-_LEAST_GAIN = 0.2
-_BETWEEN_BAGS = 0.95
-_LEAST_SHARE_GAIN = 0.1
+CONFIDENT = "confident"
+CAUTIOUS = "cautious"
+UNINFORMATIVE = "uninformative"
 
 
 @dataclass(frozen=True)
 class Findings:
     """What the rules look at.
 
+    bags: how many were learned from.
     holds: whether a class looks the same in every bag; None if that cannot be tested.
+    shares_differ: whether the bags' shares differ clearly more than those of rows dealt at random.
     from_bags, from_rows: how clearly held-out bags, and held-out rows, follow the totals, in standard errors.
     share_gain: the part of a guess's miss of held-out bags' shares that the model avoids; None if none is held out.
     estimates_are_firm: the estimated accuracy has a narrow interval, and it or the AUC is clearly above guessing.
     misfit: held-out bags' squared misses over the variance that the model claims; infinite if that is not known.
     least_real: a lower bound on how much of the model's spread within bags is real, as a share of it.
     between_bags: the share of the scores' variance that lies between the bags.
-    keys: the features that tell which bag a row is in. wrong_bags: how many bags were set aside.
+    keys: the features that tell which bag a row is in.
+    wrong_bags: how many bags were set aside.
     """
 
     bags: int
@@ -53,19 +51,22 @@ class Findings:
 
     @property
     def learned(self) -> bool:
-        """Natural bags' rows tell their bags apart whatever the totals are, so there the bags must agree."""
-        bags_agree = self.shares_differ and (self.bags < _BAGS_TO_TELL or self.from_bags > _A_HINT)
+        """Whether held-out data show that the model beats guessing.
+
+        The rows of natural bags tell their bags apart whatever the totals are, so there the bags must agree.
+        """
+        bags_agree = self.shares_differ and (self.bags < tuning.BAGS_TO_TELL or self.from_bags > tuning.A_HINT)
         rows_may_tell = self.holds is not False or bags_agree
-        evidence = max(self.from_bags, self.from_rows if rows_may_tell else 0)
-        if self.bags < _FEW_BAGS:
-            return self.shares_differ and evidence > _CLEAR_EVIDENCE
-        return evidence > _SOME_EVIDENCE
+        strength = max(self.from_bags, self.from_rows if rows_may_tell else 0)
+        if self.bags < tuning.FEW_BAGS:
+            return self.shares_differ and strength > tuning.CLEAR_EVIDENCE
+        return strength > tuning.SOME_EVIDENCE
 
     @property
     def repeats_shares(self) -> bool:
         """Each row gets its bag's share, by a feature that says nothing of any other bag."""
-        predicts_no_bag = self.share_gain is not None and self.share_gain < _LEAST_SHARE_GAIN
-        return bool(self.keys) and self.between_bags > _BETWEEN_BAGS and predicts_no_bag
+        predicts_no_bag = self.share_gain is not None and self.share_gain < tuning.LEAST_SHARE_GAIN
+        return bool(self.keys) and self.between_bags > tuning.MOSTLY_BETWEEN_BAGS and predicts_no_bag
 
     @property
     def least_gain(self) -> float:
@@ -118,7 +119,7 @@ DOUBTS = (
     ),
     Rule(
         "features of bags, not rows",
-        lambda found: found.holds is False and found.between_bags > _BETWEEN_BAGS,
+        lambda found: found.holds is False and found.between_bags > tuning.MOSTLY_BETWEEN_BAGS,
         "The predictions hardly vary within a bag, so a row gets little more than its bag's share. Add features of "
         "the rows.",
     ),
@@ -145,10 +146,10 @@ SUPPORTS = (
     Rule(
         "spread borne out",
         lambda found: (
-            found.bags >= _MANY_BAGS
-            and found.from_bags > _CLEAR_EVIDENCE
-            and found.misfit < _MOST_MISFIT
-            and found.least_gain > _LEAST_GAIN
+            found.bags >= tuning.MANY_BAGS
+            and found.from_bags > tuning.CLEAR_EVIDENCE
+            and found.misfit < tuning.MOST_MISFIT
+            and found.least_gain > tuning.LEAST_GAIN
         ),
         "Many held-out bags are predicted as closely as the model claims, which bears out how it sets rows apart.",
     ),

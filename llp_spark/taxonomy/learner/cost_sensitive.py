@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from llp_spark.data.dataset import Block
+from llp_spark.data.bag_sample import Block
 from llp_spark.data.reducing import add_up
 from llp_spark.errors import InputError
 from llp_spark.solver.objective import Evaluation, Objective

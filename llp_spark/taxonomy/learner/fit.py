@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llp_spark.data.dataset import Block, Dataset
+from llp_spark.data.bag_sample import Block
+from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.features.encoder import Encoder
 from llp_spark.features.feature_map import FeatureMap, fit_feature_map

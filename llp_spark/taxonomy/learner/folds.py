@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from llp_spark.data.dataset import FOLDS, Dataset
+from llp_spark.data.bag_sample import FOLDS
+from llp_spark.data.dataset import Dataset
 from llp_spark.errors import InputError
 from llp_spark.features.encoder import Encoder
 from llp_spark.features.hashing import mix

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from llp_spark.data.dataset import Block
+from llp_spark.data.bag_sample import Block
 from llp_spark.errors import InputError
 from llp_spark.features.design import Design
 from llp_spark.taxonomy.tree import Shape

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from llp_spark.data.dataset import FOLDS
+from llp_spark.data.bag_sample import FOLDS
 from llp_spark.features.columns import Columns
 from llp_spark.features.encoder import Category, Encoder
 from llp_spark.taxonomy.learner.copies import MOST_COPIES, Pairs, View, copies_in_sample, sparse_columns

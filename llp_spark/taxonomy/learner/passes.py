@@ -11,7 +11,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from llp_spark.data.dataset import Block, Dataset
+from llp_spark.data.bag_sample import Block
+from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import add_up
 from llp_spark.features.columns import Matrix
 from llp_spark.features.design import Design

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from llp_spark.data.dataset import Block
+from llp_spark.data.bag_sample import Block
 from llp_spark.solver.objective import Evaluation, Objective, softmax
 from llp_spark.taxonomy.learner.forks import MAX_PARAMETERS, Choices, Layout, branch_counts, lay_out
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from llp_spark.data.dataset import Block
+from llp_spark.data.bag_sample import Block
 from llp_spark.features.columns import Columns
 from llp_spark.features.encoder import SparseVector, Text
 from llp_spark.features.feature_map import FeatureMap

@@ -14,10 +14,12 @@ from llp_spark.data.reducing import in_memory
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature, read_columns
 from llp_spark.features.feature_map import fit_feature_map
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.increments import kernel_sums
-from llp_spark.proportions.increments.fit import StoredData, StoredProblem, fit_stored
+from llp_spark.proportions.increments.fit import fit_stored
+from llp_spark.proportions.increments.stored_bags import StoredBags
 from llp_spark.proportions.increments.stored_sample import read_samples, write_sample
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 from llp_spark.solver.objective import softmax
@@ -70,7 +72,7 @@ def stored(periods, feature_map, sample_rows):
     records = pa.concat_tables(records_of(table, feature_map) for table in periods)
     bags = records.group_by("bag").aggregate([("rows", "sum"), ("weight", "sum")])
     bags = bags.rename_columns({"rows_sum": "rows", "weight_sum": "weight"})
-    return StoredData(feature_map, 0, bags, sample, in_memory(records))
+    return StoredBags.of(feature_map, 0, bags, sample, in_memory(records))
 
 
 def totals_of(data, table, labels):
@@ -114,7 +116,7 @@ def test_periods_samples_add_up_to_the_sample_of_all_rows(bags):
     periods = [mixed_rows(rows, bags, seed) for seed, rows in enumerate([3000, 40, 1000])]
     periods.append(periods[0][:1500])
     direct = Dataset(in_memory(pa.concat_tables(periods)), MIXED, 400)
-    found = stored(periods, map_of(direct), 400)
+    found = stored(periods, map_of(direct), 400).data
     assert not found.complete
     for name in ("hashes", "copies"):
         np.testing.assert_array_equal(getattr(found.piece, name), getattr(direct.piece, name))
@@ -125,9 +127,9 @@ def test_periods_samples_add_up_to_the_sample_of_all_rows(bags):
 def test_with_every_row_in_the_sample_it_is_the_ordinary_mean_map():
     table, labels = two_blobs(3000, [0.1, 0.4, 0.6, 0.9])
     direct, settings = Dataset(in_memory(table), VECTOR), ProportionsSettings("mean-map", "rbf", 32, 1.0)
-    expected = fit_proportions(Problem(direct, totals_of(direct, table, labels), settings))
-    data = stored([table[:1000], table[1000:]], expected.feature_map, 40_000)
-    found = fit_stored(StoredProblem(data, totals_of(data, table, labels), settings))
+    expected = fit_proportions(Problem(direct, Evidence(totals_of(direct, table, labels)), settings))
+    bags = stored([table[:1000], table[1000:]], expected.feature_map, 40_000)
+    found = fit_stored(bags, Evidence(totals_of(bags.data, table, labels)), settings)
     assert found.summary.penalty == expected.summary.penalty
     np.testing.assert_allclose(chances(found, table), chances(expected, table), atol=1e-3)
 
@@ -135,8 +137,8 @@ def test_with_every_row_in_the_sample_it_is_the_ordinary_mean_map():
 @pytest.mark.parametrize("rates", [[0.47, 0.49, 0.51, 0.53], [0.0, 0.01, 0.02, 0.05]], ids=["alike", "rare"])
 def test_the_sums_teach_what_the_sample_alone_cannot(rates):
     table, labels = two_blobs(400_000, rates)
-    data = stored([table], map_of(Dataset(in_memory(table[:2000]), VECTOR), "linear"), 2000)
-    fitted = fit_stored(StoredProblem(data, totals_of(data, table, labels), ProportionsSettings(kernel="linear")))
+    bags = stored([table], map_of(Dataset(in_memory(table[:2000]), VECTOR), "linear"), 2000)
+    fitted = fit_stored(bags, Evidence(totals_of(bags.data, table, labels)), ProportionsSettings(kernel="linear"))
     found = chances(fitted, table)
     ranks = found.argsort().argsort()
     auc = (ranks[labels].mean() - (labels.sum() - 1) / 2) / (~labels).sum()
@@ -147,13 +149,11 @@ def test_the_sums_teach_what_the_sample_alone_cannot(rates):
 
 def test_a_failed_assumption_stops_the_fit_unless_the_mean_map_was_chosen():
     table, labels = two_blobs(4000, np.linspace(0.1, 0.9, 8), drift=2.0)
-    data = stored([table], map_of(Dataset(in_memory(table), VECTOR)), 2000)
-    totals = totals_of(data, table, labels)
+    bags = stored([table], map_of(Dataset(in_memory(table), VECTOR)), 2000)
+    evidence = Evidence(totals_of(bags.data, table, labels))
     with pytest.raises(InputError, match=r"assumption fails.*--method mean-map"):
-        fit_stored(StoredProblem(data, totals))
-    assert (
-        fit_stored(StoredProblem(data, totals, ProportionsSettings("mean-map"))).summary.trust.assumption.holds is False
-    )
+        fit_stored(bags, evidence, ProportionsSettings())
+    assert fit_stored(bags, evidence, ProportionsSettings("mean-map")).summary.trust.assumption.holds is False
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.accuracy import small_sets
 from benchmarks.accuracy.grading import grade_fitted
-from llp_spark.proportions.likelihood.class_shapes import log_densities
+from llp_spark.proportions.likelihood.finishing.class_densities import log_densities
 from tests import problems
 from tests.simulate import drawn_by_label, precincts
 

@@ -7,13 +7,14 @@ from scipy import stats
 from scipy.special import xlogy
 
 from llp_spark.errors import InputError
-from llp_spark.proportions.bags.counts import counts_of
+from llp_spark.proportions.bags.counting import counts_of
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.likelihood import passes
 from llp_spark.proportions.likelihood.links import AnchoredModel, LinearModel
 from llp_spark.proportions.likelihood.moments import RowModel
 from llp_spark.proportions.likelihood.objective import Likelihood
 from llp_spark.proportions.likelihood.prior import FeatureKinds
+from llp_spark.proportions.likelihood.regimes import measuring
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 from tests import problems
 from tests.simulate import precincts
@@ -40,11 +41,11 @@ def with_suppression(totals, threshold):
 def pieces(classes, spoil):
     frame, bags, _ = precincts(12, 30, classes)
     problem = problems.problem(frame, bags, kernel="linear")
-    problem = replace(problem, totals=spoil(problem.totals))
-    features = problem.features(1.0)
+    problem = problems.with_totals(problem, spoil(problem.evidence.totals))
+    features = problems.features(problem)
     sample = features.sample
-    model = RowModel(sample.design, sample.bags, sample.weights / 30, problem.label_basis)
-    point = np.random.default_rng(0).normal(size=(features.map.width, problem.label_basis.shape[1]))
+    model = RowModel(sample.design, sample.bags, sample.weights / 30, problem.evidence.label_basis)
+    point = np.random.default_rng(0).normal(size=(features.map.width, problem.evidence.label_basis.shape[1]))
     return problem, features, model, point
 
 
@@ -67,7 +68,13 @@ def test_gradient_matches_finite_differences(kind, classes, spoil):
     model = {"rows": rows, "linear": LinearModel(*exact, jacobians), "anchored": AnchoredModel(rows, *exact)}[kind]
 
     def objective(of):
-        return Likelihood(of, counts_of(problem), np.arange(12) % 5, FeatureKinds.of(features.map)).objective(0.1)
+        return Likelihood(
+            of,
+            counts_of(problem.data, problem.evidence),
+            np.arange(12),
+            np.arange(12) % 5,
+            FeatureKinds.of(features.map),
+        ).objective(0.1)
 
     direction = np.random.default_rng(1).normal(size=point.shape)
     ahead, behind = (objective(rows)(point + step * direction).value for step in (1e-2, -1e-2))
@@ -77,7 +84,7 @@ def test_gradient_matches_finite_differences(kind, classes, spoil):
 @pytest.mark.parametrize("chance", [0.1, 0.25, 0.4, 0.6])
 def test_a_suppressed_count_costs_its_binomial_tail(chance):
     problem, *_ = pieces(2, lambda totals: with_suppression(totals, 10))
-    counts, mean = counts_of(problem), np.full((1, 12), chance)
+    counts, mean = counts_of(problem.data, problem.evidence), np.full((1, 12), chance)
     costs = counts.terms(mean, mean * (1 - mean), 0.0).value[counts.side == 1]
     assert len(costs)
     np.testing.assert_allclose(costs, -stats.binom.logcdf(9, 30, chance), rtol=0.02, atol=0.004)
@@ -104,7 +111,7 @@ def test_natural_bags_get_the_likelihood_and_nearly_the_true_probabilities():
     ids=["few large", "all traced", "some traced", "large, some traced", "3 classes", "few, untraced", "untraced"],
 )
 def test_passes_reach_the_fit_of_all_rows(monkeypatch, bags, rows, classes, cells, most_passes):
-    monkeypatch.setattr(passes, "JACOBIAN_CELLS", cells)
+    monkeypatch.setattr(measuring, "JACOBIAN_CELLS", cells)
     frame, bag, chances = precincts(bags, rows, classes, shift=0.8 if rows > 100 else 0)
     settings = {"method": "likelihood", "kernel_features": 32, "bandwidth": 1.0, "penalty": 1e-6}
     whole = problems.fit(frame, bag, sample_rows=10**5, **settings)
@@ -131,9 +138,9 @@ def test_a_category_with_rare_values_costs_no_more_passes(classes):
     assert divergence(fitted, frame, chances) < 1.3 * divergence(whole, frame, chances)
 
     problem = problems.problem(frame, bags, sample_rows=6_000, **settings)
-    sample = problem.features(1.0).sample
-    model = RowModel(sample.design, sample.bags, sample.weights / 500, problem.label_basis)
-    point, move = random.normal(size=(2, sample.design.width, problem.label_basis.shape[1]))
+    sample = problems.features(problem).sample
+    model = RowModel(sample.design, sample.bags, sample.weights / 500, problem.evidence.label_basis)
+    point, move = random.normal(size=(2, sample.design.width, problem.evidence.label_basis.shape[1]))
     ahead, behind = (model(point + step * move).mean[0] for step in (1e-2, -1e-2))
     slopes = np.einsum("bkof,fo->kb", model.jacobians(point, of_variance=False), move)
     np.testing.assert_allclose(slopes, (ahead - behind) / 2e-2, atol=1e-4)
@@ -166,10 +173,10 @@ def test_noise_and_suppression_leave_the_rate_unbiased():
     totals = with_suppression(noisy, 4)
     assert (noisy.shares < 0).any()
     assert 0.4 < totals.suppressed[:, 1].mean() < 0.7
-    fitted = fit_proportions(Problem(data, totals, ProportionsSettings(kernel_features=64)))
+    fitted = fit_proportions(Problem(data, Evidence(totals), ProportionsSettings(kernel_features=64)))
     assert problems.probabilities(fitted, frame)[:, 1].mean() == pytest.approx(frame["label"].mean(), rel=0.05)
     with pytest.raises(InputError, match="would bias it"):
-        Problem(data, totals, ProportionsSettings("mean-map"))
+        fit_proportions(Problem(data, Evidence(totals), ProportionsSettings("mean-map")))
 
 
 def test_rows_may_be_a_sample_of_what_was_counted():
@@ -178,7 +185,9 @@ def test_rows_may_be_a_sample_of_what_was_counted():
     data = problems.dataset(frame[held], bags[held])
     totals = replace(problems.exact_totals(data, bags, frame["label"]), population=np.full(100, 500.0))
     assert (
-        divergence(fit_proportions(Problem(data, totals, ProportionsSettings(kernel_features=64))), frame, chances)
+        divergence(
+            fit_proportions(Problem(data, Evidence(totals), ProportionsSettings(kernel_features=64))), frame, chances
+        )
         < 0.02
     )
 

@@ -11,9 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from llp_spark.errors import InputError
 from llp_spark.features.columns import read_columns
 from llp_spark.proportions.bags import related
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.mean_map.bounds import condition_number, error_bound
 from llp_spark.proportions.problem import Problem, ProportionsSettings
+from llp_spark.proportions.trust.bounds import condition_number, error_bound
 from tests import problems
 from tests.simulate import drawn_by_label, precincts
 
@@ -150,7 +151,7 @@ def test_a_class_that_no_bag_holds_gets_no_probability(method):
     data = problems.dataset(frame, bags)
     totals = problems.exact_totals(data, bags, frame["label"])
     totals = replace(totals, classes=("0", "1", "write-in"), shares=np.pad(totals.shares, ((0, 0), (0, 1))))
-    fitted = fit_proportions(Problem(data, totals, ProportionsSettings(method)))
+    fitted = fit_proportions(Problem(data, Evidence(totals), ProportionsSettings(method)))
     found = problems.probabilities(fitted, frame)
     assert found[:, 2].max() < 1e-6
     assert np.mean(found.argmax(axis=1) == frame["label"]) > 0.88
@@ -164,7 +165,7 @@ def test_a_chain_orders_more_classes_than_bags():
     data = problems.dataset(frame, bags)
     totals = problems.exact_totals(data, bags, frame["label"])
     fitted = fit_proportions(
-        Problem(data, totals, ProportionsSettings(kernel="linear"), related=related.by_order(np.arange(4)))
+        Problem(data, Evidence(totals, related=related.by_order(np.arange(4))), ProportionsSettings(kernel="linear"))
     )
     predicted = problems.probabilities(fitted, frame).argmax(axis=1)
     assert np.mean(predicted == frame["label"]) > 0.6

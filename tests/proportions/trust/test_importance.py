@@ -7,6 +7,7 @@ from scipy.special import expit
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import in_memory
 from llp_spark.features.columns import Feature
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 from tests import problems
@@ -57,7 +58,7 @@ def test_a_few_cells_are_found_in_a_long_vector():
     table = pa.table({"x0": pa.array(list(cells)), "bag": labels})
     data = Dataset(in_memory(table), [Feature("embedding", "vector")])
     problem = Problem(
-        data, problems.exact_totals(data, labels, labels), ProportionsSettings(kernel="linear", penalty=1e-4)
+        data, Evidence(problems.exact_totals(data, labels, labels)), ProportionsSettings(kernel="linear", penalty=1e-4)
     )
     found = fit_proportions(problem).summary.importance
     assert [column.feature for column in found[:2]] == ["embedding[417]", "embedding[5]"]

@@ -7,6 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.accuracy import paper_table
 from benchmarks.data import baggings, public_sets
+from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem
 from tests import problems
@@ -56,7 +57,9 @@ def test_a_table_of_few_cells_gets_the_right_estimates(weighted):
     people = cells.loc[cells.index.repeat(cells["people"])]
     rows, weights = (cells, {"weight": cells["people"]}) if weighted else (people, {})
     data = problems.dataset(rows[["x"]], rows["bag"], **weights)
-    trust = fit_proportions(Problem(data, problems.exact_totals(data, people["bag"], people["x"]))).summary.trust
+    trust = fit_proportions(
+        Problem(data, Evidence(problems.exact_totals(data, people["bag"], people["x"])))
+    ).summary.trust
     assert (trust.accuracy.estimate, trust.auc.estimate) == pytest.approx((1, 1))
 
 
@@ -99,7 +102,9 @@ def test_a_group_is_held_out_together():
     skill = []
     for columns in ({}, {"group": campaigns.astype(str)}):
         data = problems.dataset(frame, days, **columns)
-        trust = fit_proportions(Problem(data, problems.exact_totals(data, days, frame["label"]))).summary.trust
+        trust = fit_proportions(
+            Problem(data, Evidence(problems.exact_totals(data, days, frame["label"])))
+        ).summary.trust
         skill.append(1 - trust.share_error / trust.guess_error)
     assert skill[0] > 0.5
     assert skill[1] < 0.1

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 
-from llp_spark.data.dataset import Block
+from llp_spark.data.bag_sample import Block
 from llp_spark.data.reducing import add_up
 from llp_spark.errors import InputError
 from llp_spark.features.design import Basis, Design

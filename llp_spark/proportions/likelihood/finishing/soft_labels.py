@@ -1,20 +1,18 @@
 """Logistic regression on the sample, with guessed probabilities in place of labels."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from llp_spark.data.dataset import Block
-from llp_spark.proportions.problem import Problem
+from llp_spark.features.design import Design
+from llp_spark.proportions.mean_map.normaliser import sum_normalisers
 from llp_spark.solver.lbfgs import minimise
 from llp_spark.solver.objective import Evaluation
 
 _TOLERANCE = 1e-5  # in nats, over all rows
 
 
-def taught(
-    problem: Problem,
-    sample: Block,
+def fit_soft_labels(
+    design: Design,
+    label_basis: np.ndarray,
     guesses: np.ndarray,
     weights: np.ndarray,
     penalty: np.ndarray,
@@ -22,11 +20,11 @@ def taught(
     centre: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """The parameters for `guesses` (rows × classes), under Σ penalty (θ − centre)²."""
-    loss = replace(problem.mean_map, in_target=np.ones(len(problem.shares)))
     contrasts = (guesses - 1 / guesses.shape[1]) * weights[:, None]
-    slope = -sample.design.transposed_dot(contrasts @ problem.label_basis)
+    slope = -design.transposed_dot(contrasts @ label_basis)
 
     def objective(point: np.ndarray) -> Evaluation:
-        return loss.sums(sample, weights, [point])[0].tilted(point, slope).penalised(point - centre, penalty)
+        normalisers = sum_normalisers(design, weights, label_basis, [point])[0]
+        return normalisers.tilted(point, slope).penalised(point - centre, penalty)
 
     return minimise(objective, start, _TOLERANCE).parameters

@@ -1,0 +1,70 @@
+"""Which columns the totals depend on, so that the additive kernel can spend the little that they say on those.
+
+The bags' shares are regressed on their mean spline features, with a prior variance for each column. The variances are
+those that make the shares likeliest (MacKay 1992), drawn towards their common mean.
+"""
+
+import numpy as np
+
+from llp_spark.data.bag_sample import BagSample
+from llp_spark.features.encoder import Encoder
+from llp_spark.features.splines import Splines
+from llp_spark.proportions import tuning
+from llp_spark.proportions.bags.averages import RowsByBag
+from llp_spark.proportions.bags.classes import LEAST_SHARE
+
+_ROUNDS = 6
+_LEAST_DETERMINED = 1e-9
+_LEAST_VARIANCE = 1e-12
+
+
+def column_relevance(
+    data: BagSample, shares: np.ndarray, encoder: Encoder, splines: Splines, root: np.ndarray
+) -> np.ndarray | None:
+    """A relative variance for each of the encoder's dense columns. None if the bags are too few to say.
+
+    shares: bags × classes, zero where unknown. root: from `fit_splines`.
+    """
+    rows = data.by_bag(data.draws)
+    is_sampled = (data.by_bag(data.sample_weights) > 0) & (data.well_sampled | (rows >= tuning.LEAST_SAMPLED_ROWS))
+    used = np.flatnonzero(shares.any(axis=1) & is_sampled)
+    if len(used) < tuning.RELEVANCE_LEAST_BAGS or len(np.unique(splines.columns)) < 2:
+        return None
+
+    dense, _ = encoder.encode(data.columns)
+    by_bag = RowsByBag.of(data.sample_bags, data.sample_weights)
+    averaging = by_bag.averaging(np.float32)[np.searchsorted(by_bag.bags, used)]
+    precisions = 1 / (1 / rows[used] + tuning.RELEVANCE_BAG_EFFECT)
+    means = _standardised((averaging @ splines(dense)) @ root, precisions)
+    overall = np.average(shares[used], 0, precisions).clip(LEAST_SHARE, 1 - LEAST_SHARE)
+    targets = _standardised(shares[used], precisions) / np.sqrt(overall * (1 - overall))
+    variances = _likeliest_variances(means, targets, splines.columns, dense.shape[1])
+    return variances / variances.mean()
+
+
+def _standardised(values: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    return (values - np.average(values, 0, precisions)) * np.sqrt(precisions)[:, None]
+
+
+def _likeliest_variances(means: np.ndarray, targets: np.ndarray, owners: np.ndarray, columns: int) -> np.ndarray:
+    """`owners` gives the column of each feature of `means`."""
+    gram = means.T @ means
+    sums = means.T @ targets
+    repeats = max(targets.shape[1] - 1, 1)  # each class tells of the same variances, but the last adds nothing
+    variances = np.full(columns, tuning.RELEVANCE_FIRST_VARIANCE / columns)
+    noise = 1.0
+    for _ in range(_ROUNDS):
+        # The posterior of the slopes, and how many of each column's the bags determine.
+        covariance = np.linalg.inv(gram / noise + np.diag(1 / variances[owners]))
+        slopes = covariance @ sums / noise
+        determined = np.bincount(owners, 1 - covariance.diagonal() / variances[owners], columns)
+
+        # A variance is the sum of its squared slopes over that number, and the noise likewise.
+        squares = np.bincount(owners, np.square(slopes).mean(axis=1), columns)
+        misses = np.square(targets - means @ slopes).mean(axis=1).sum()
+        noise = (misses + 1) / (max(len(means) - determined.sum(), 1) + 1)
+        common = max(squares.sum() / max(determined.sum(), _LEAST_DETERMINED), _LEAST_VARIANCE)
+        variances = (repeats * squares + tuning.RELEVANCE_PULL * common) / (
+            repeats * determined + tuning.RELEVANCE_PULL
+        )
+    return variances

@@ -1,0 +1,1 @@
+"""The steps after the likelihood's optimum, which make its probabilities hold for single rows."""

@@ -1,0 +1,58 @@
+"""The likelihood of all rows, as far as passes have measured it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from llp_spark.proportions.bags.counts import ReportedCounts, Terms
+from llp_spark.proportions.likelihood.links import AnchoredModel, LinearModel
+from llp_spark.proportions.likelihood.moments import BagModel, RowModel
+from llp_spark.proportions.likelihood.objective import Likelihood
+from llp_spark.proportions.likelihood.prior import FeatureKinds, Prior
+from llp_spark.proportions.likelihood.regimes.measuring import BagPasses, Measurement
+from llp_spark.solver.objective import inner
+
+
+@dataclass(frozen=True)
+class ExactLikelihood:
+    """counts: of all bags.
+
+    bags, folds: those whose derivatives the driver has. They are the traced bags or, with none, the sample's.
+    of_sample: the moments of the sample's bags.
+    """
+
+    passes: BagPasses
+    counts: ReportedCounts
+    bags: np.ndarray
+    folds: np.ndarray
+    of_sample: RowModel
+    kinds: FeatureKinds
+    prior: Prior
+
+    @property
+    def penalty(self) -> np.ndarray:
+        return self.kinds.penalty(self.prior)
+
+    def near(self, measured: Measurement) -> Likelihood:
+        """The likelihood of `bags`, which is exact at the measured point."""
+        at_point = measured.point, measured.mean[:, self.bags], measured.variance[:, self.bags]
+        model: BagModel
+        if measured.jacobians is None:
+            model = AnchoredModel(self.of_sample, *at_point)
+        else:
+            model = LinearModel(*at_point, measured.jacobians)
+        return Likelihood(model, self.counts.take(self.bags), self.bags, self.folds, self.kinds)
+
+    def terms(self, measured: Measurement) -> Terms:
+        return self.counts.terms(measured.mean, measured.variance, self.prior.bag_effect)
+
+    def penalty_at(self, point: np.ndarray) -> float:
+        return inner(self.penalty * point, point)
+
+    def valued(self, measured: Measurement) -> Measurement:
+        return replace(measured, value=float(self.terms(measured).value.sum()) + self.penalty_at(measured.point))
+
+    def measure(self, points: Sequence[np.ndarray], jacobians: bool) -> list[Measurement]:
+        """One pass."""
+        return [self.valued(measured) for measured in self.passes.measure(points, jacobians)]

@@ -1,0 +1,141 @@
+"""The likelihood's passes over all rows, which need no shuffle.
+
+A pass returns every bag's exact moments. For the *traced* bags, which are as many as fit, it can also return the
+Jacobians of those moments.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from llp_spark.data.bag_sample import BagSample, Block, MappedSample
+from llp_spark.data.bag_sums import BagSums
+from llp_spark.data.dataset import Dataset
+from llp_spark.numerics import ratio
+from llp_spark.proportions.bags.counts import ReportedCounts, Terms
+from llp_spark.proportions.likelihood.moments import RowModel
+
+JACOBIAN_CELLS = 2**24
+_SPARSE_ROOM = 8  # each block pays for all the sparse columns, so their Jacobians must fit this many times
+# Only a part of the bags is worth tracing if it has twice as many cells as there are parameters. These many are enough:
+_CELLS_PER_PARAMETER = 16
+_ENOUGH_CELLS = 8000
+_SINGLE_FROM = 10**5  # bags; each then has few rows, so its sums lose nothing in float32
+
+_Trace = Callable[[Block], BagSums | None]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The exact moments (classes × bags) at a point. `value` is the penalised objective, once there is a prior."""
+
+    point: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    jacobians: np.ndarray | None
+    value: float = np.nan
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """The exact gradient at a point, a floor under the Hessian's diagonal, and the Jacobians if they were asked for."""
+
+    gradient: np.ndarray
+    least_diagonal: np.ndarray
+    jacobians: np.ndarray | None
+
+
+def count_traced(data: BagSample, features: MappedSample, counts: ReportedCounts, outputs: int) -> int:
+    """How many bags to trace: the first ones, since they lie in a random order. Zero if too few would fit."""
+    bags = len(data.bags)
+    classes = len(counts.count)
+    moments = 2 if counts.variance_weight.any() else 1
+    parameters = features.map.width * outputs
+    room = JACOBIAN_CELLS // (classes * moments * parameters)
+    if features.sample.design.sparse is not None:  # a part of the bags would miss rare features
+        return bags if room >= _SPARSE_ROOM * bags else 0
+    if room >= bags:
+        return bags
+    if room * classes < 2 * parameters:
+        return 0
+    return min(room, max(_CELLS_PER_PARAMETER * parameters, _ENOUGH_CELLS) // classes)
+
+
+@dataclass(frozen=True)
+class BagPasses:
+    """of_variance: whether the likelihood follows the bags' variances, so that their Jacobians are needed too."""
+
+    data: Dataset
+    features: MappedSample
+    label_basis: np.ndarray
+    traced: int
+    of_variance: bool
+
+    def measure(self, points: Sequence[np.ndarray], jacobians: bool) -> list[Measurement]:
+        """One pass. The Jacobians are those at the first point; the others lie close enough to borrow them."""
+        bags = len(self.data.bags)
+        step = partial(_sum_moments, self.label_basis, np.hstack(points), bags, self._trace(points[0], jacobians))
+        sums, traced_sums = self.data.run(self.features.map, step, "predicting the bags' totals")
+        means, variances = (sums.to_array().T * self._per_weight).reshape(2, len(points), -1, bags)
+        shared = self._jacobians(traced_sums)
+        return [Measurement(*moments, shared) for moments in zip(points, means, variances, strict=True)]
+
+    def slopes(self, point: np.ndarray, terms: Terms, jacobians: bool) -> Slopes:
+        """One pass, which pulls the bags' `terms` at the point back through their rows."""
+        factors = [terms.by_mean, terms.by_variance]
+        if not self.traced:  # else the traced bags give the diagonal
+            factors.append(terms.curvature * self._per_weight)
+        per_row = (np.stack(factors) * self._per_weight).astype(np.float32)
+        step = partial(_sum_slopes, self.label_basis, point, per_row, self._trace(point, jacobians))
+        gradient, least_diagonal, traced_sums = self.data.run(self.features.map, step, "refining the fit")
+        return Slopes(gradient, least_diagonal, self._jacobians(traced_sums))
+
+    @property
+    def _per_weight(self) -> np.ndarray:
+        """Per bag, what turns a sum over its rows into a mean."""
+        return ratio(1, self.data.bags.weights)
+
+    def _trace(self, point: np.ndarray, is_wanted: bool) -> _Trace:
+        return partial(_sum_jacobians, self.label_basis, point, self.traced if is_wanted else 0, self.of_variance)
+
+    def _jacobians(self, sums: BagSums | None) -> np.ndarray | None:
+        """Make the sums means, and rotate the kernel's raw features into the basis."""
+        if sums is None:
+            return None
+        rotation = self.features.map.basis.matrix.astype(np.float32)
+        raw_width = len(rotation)
+        raw = sums.to_array() * self._per_weight[: self.traced, None].astype(np.float32)
+        raw = raw.reshape(-1, raw_width + self.features.map.encoder.sparse_width + 1)
+        rotated = np.column_stack([raw[:, :raw_width] @ rotation, raw[:, raw_width:]])
+        return rotated.reshape(self.traced, -1, self.label_basis.shape[1], rotated.shape[1])
+
+
+def _sum_jacobians(
+    basis: np.ndarray, point: np.ndarray, traced: int, of_variance: bool, block: Block
+) -> BagSums | None:
+    rows = np.flatnonzero(block.bags < traced)
+    if not len(rows):
+        return None
+    design = block.design if len(rows) == len(block.bags) else block.design.take(rows)
+    model = RowModel(design, block.bags[rows], block.weights[rows], basis)
+    return BagSums(traced, model.bags, model.jacobians(point, of_variance).reshape(len(model.bags), -1))
+
+
+def _sum_moments(
+    basis: np.ndarray, points: np.ndarray, bags: int, trace: _Trace, block: Block
+) -> tuple[BagSums, BagSums | None]:
+    model = RowModel(block.design, block.bags, block.weights, basis)
+    moments = model(points)
+    sums = np.stack([moments.mean, moments.variance]).reshape(-1, len(model.bags)).T
+    return BagSums(bags, model.bags, sums.astype(np.float32) if bags > _SINGLE_FROM else sums), trace(block)
+
+
+def _sum_slopes(
+    basis: np.ndarray, point: np.ndarray, factors: np.ndarray, trace: _Trace, block: Block
+) -> tuple[np.ndarray, np.ndarray, BagSums | None]:
+    model = RowModel(block.design, block.bags, block.weights, basis)
+    by_mean, by_variance, *curvature = factors[:, None, :, model.bags]
+    diagonal = model.own_diagonal(point, *curvature) if curvature else np.zeros(1)
+    return model(point).pull_back(by_mean, by_variance), diagonal, trace(block)

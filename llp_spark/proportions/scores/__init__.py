@@ -1,0 +1,1 @@
+"""What both methods do with class scores: hold them out, move their level, and meet the bags' shares."""
