@@ -7,6 +7,7 @@ from typing import Any
 from llp_spark.errors import quote_some
 
 _HEADING_WIDTH = 12
+_LINE_WIDTH = 116
 _COLUMNS_SHOWN = 30
 
 
@@ -30,5 +31,5 @@ def column_lines(columns: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
 def under_headings(lines: Iterable[tuple[str, str]]) -> str:
     indent = " " * _HEADING_WIDTH
     return "\n".join(
-        fill(f"{heading:<{_HEADING_WIDTH}}{text}", 116, subsequent_indent=indent) for heading, text in lines
+        fill(f"{heading:<{_HEADING_WIDTH}}{text}", _LINE_WIDTH, subsequent_indent=indent) for heading, text in lines
     )

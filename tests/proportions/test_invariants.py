@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +14,12 @@ from llp_spark.data.reducing import add_up, reduce_batches
 from llp_spark.errors import InputError
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem, ProportionsSettings
+from llp_spark.proportions.problem import Problem, ProportionsSettings, check_solvable
 from tests import problems
 from tests.simulate import drawn_by_label, precincts
 
-QUICK = settings(max_examples=3, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+N_EX = int(os.environ.get("N", 10))
+QUICK = settings(max_examples=N_EX, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 SMALL = {"kernel_features": 32}
 
 
@@ -30,18 +32,25 @@ def in_partitions(table, cuts):
     return reduce
 
 
-def case(kind, seed, classes=2):
+@st.composite
+def cases(draw, kind):
+    """Rows and their bags, in varied numbers of classes, bags and rows."""
+    seed = draw(st.integers(0, 1000))
+    classes = draw(st.integers(2, 3))
+    bags = draw(st.integers(4, 40))
+    rows = draw(st.integers(600, 1500)) // bags
     if kind == "natural":
-        return precincts(15, 100, classes, seed=seed)[:2]
-    return drawn_by_label(np.random.default_rng(seed).dirichlet(np.ones(classes), 6), 250, seed=seed)
+        return precincts(bags, rows, classes, seed=seed)[:2]
+    return drawn_by_label(np.random.default_rng(seed).dirichlet(np.ones(classes), bags), rows, seed=seed)
 
 
 @pytest.mark.parametrize("sample_rows", [40_000, 400])
 @pytest.mark.parametrize(("kind", "method"), [("natural", "auto"), ("by label", "auto"), ("by label", "mean-map")])
 @QUICK
-@given(seed=st.integers(0, 1000), cuts=st.lists(st.integers(0, 1400), max_size=12), by_bag=st.booleans())
-def test_order_and_partitioning_change_nothing(kind, method, sample_rows, seed, cuts, by_bag):
-    frame, bags = case(kind, seed)
+@given(drawn=st.data(), seed=st.integers(0, 1000), by_bag=st.booleans())
+def test_order_and_partitioning_change_nothing(kind, method, sample_rows, drawn, seed, by_bag):
+    frame, bags = drawn.draw(cases(kind))
+    cuts = drawn.draw(st.lists(st.integers(0, len(bags)), min_size=1, max_size=12))
     expected = problems.probabilities(problems.fit(frame, bags, sample_rows=sample_rows, method=method, **SMALL), frame)
     order = np.argsort(bags, kind="stable") if by_bag else np.random.default_rng(seed).permutation(len(bags))
     features, table = problems.as_arrow(frame)
@@ -57,12 +66,26 @@ def test_order_and_partitioning_change_nothing(kind, method, sample_rows, seed, 
 
 @pytest.mark.parametrize("kind", ["natural", "by label"])
 @QUICK
-@given(seed=st.integers(0, 1000), classes=st.integers(2, 3))
-def test_renaming_classes_changes_nothing(kind, seed, classes):
-    frame, bags = case(kind, seed, classes)
-    renamed = frame.assign(label=classes - 1 - frame["label"])
+@given(drawn=st.data())
+def test_renaming_classes_changes_nothing(kind, drawn):
+    frame, bags = drawn.draw(cases(kind))
+    renamed = frame.assign(label=frame["label"].max() - frame["label"])
     first, second = (problems.probabilities(problems.fit(rows, bags, **SMALL), frame) for rows in (frame, renamed))
     np.testing.assert_allclose(first, second[:, ::-1], atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["natural", "by label"])
+@QUICK
+@given(drawn=st.data())
+def test_weights_equal_repeated_rows(kind, drawn):
+    frame, bags = drawn.draw(cases(kind))
+    copies = np.random.default_rng(len(bags)).integers(1, 4, len(bags))
+    rows = np.repeat(np.arange(len(bags)), copies)
+    repeated = problems.fit(frame.iloc[rows], bags[rows], **SMALL)
+    data = problems.dataset(frame, bags, weight=copies.astype(float))
+    totals = problems.exact_totals(data, bags[rows], frame["label"].iloc[rows])
+    weighted = fit_proportions(Problem(data, Evidence(totals), ProportionsSettings(**SMALL)))
+    np.testing.assert_allclose(*(problems.probabilities(fitted, frame) for fitted in (weighted, repeated)), atol=1e-3)
 
 
 @pytest.mark.parametrize("kernel", ["additive", "rbf", "linear"])
@@ -108,11 +131,12 @@ def test_tiny_tables_give_a_finite_model_or_a_refusal(method, rows, sample_rows,
     totals = problems.exact_totals(data, bags, frame["label"])
     if blank:
         totals = replace(totals, shares=np.where(np.arange(len(totals.rows))[:, None] == 0, np.nan, totals.shares))
+    evidence = Evidence(totals)
     try:
-        problem = Problem(data, Evidence(totals), ProportionsSettings(method, **SMALL))
+        check_solvable(evidence, method)
     except InputError:
         return
-    fitted = fit_proportions(problem)
+    fitted = fit_proportions(Problem(data, evidence, ProportionsSettings(method, **SMALL)))
     json.dumps(fitted.summary.to_dict(), allow_nan=False)
     np.testing.assert_allclose(problems.probabilities(fitted, frame).sum(axis=1), 1)
 

@@ -27,7 +27,7 @@ def test_many_classes_are_refused_at_once_where_they_cannot_fit():
     try:
         with pytest.raises(MachineError, match=r"1,000 classes the fit needs 1\.5 GiB .* --method mean-map"):
             fit_proportions(by_either)
-        check_memory(by_mean_map)
+        check_memory(by_mean_map.data, by_mean_map.evidence, "mean-map")
     finally:
         resource.setrlimit(resource.RLIMIT_AS, before)
 

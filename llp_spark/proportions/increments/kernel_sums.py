@@ -18,12 +18,17 @@ SUMS = {"sums": "array<float>", "sparse_indices": "array<int>", "sparse_sums": "
 HOLDERS = "holders"
 RECORD = f"bag string, rows long, weight double, {', '.join(map(' '.join, SUMS.items()))}, {HOLDERS} long"
 _HELD_BYTES = 24 * 2**20
+_MOST_PARTS = 256
+_FULL = 0.6  # of _HELD_BYTES; if merging leaves this much, merging again soon would gain little
+_BYTES_PER_RECORD = 40  # beside its key and its sums
+_BYTES_PER_KEY = 24
 
 
 @dataclass(frozen=True)
 class Records:
-    """One record per key. `dense` sums the kernel's centred features, before the basis turns them; as in `Design`.
+    """One record per bag, with its key, its number of rows and their weight.
 
+    dense, sparse: the sums of the rows' features. Dense ones are centred but not yet rotated; see `Design.raw`.
     holders: a bit for each different row, as in `Holders`. They are not stored.
     """
 
@@ -37,7 +42,8 @@ class Records:
     @staticmethod
     def read(batch: pa.RecordBatch, dense_width: int, sparse_width: int) -> "Records":
         indices = batch.column("sparse_indices")
-        cells = batch.column("sparse_sums").flatten().to_numpy(), indices.flatten().to_numpy(), _starts(indices)
+        values = batch.column("sparse_sums").flatten().to_numpy()
+        cells = values, indices.flatten().to_numpy(), _starts(indices)
         holders = batch.column(HOLDERS).to_numpy() if HOLDERS in batch.schema.names else np.zeros(len(batch), np.int64)
         return Records(
             batch.column("bag"),
@@ -72,24 +78,26 @@ class Records:
 
     @property
     def nbytes(self) -> int:
-        return self.keys.nbytes + 40 * len(self.keys) + 4 * self.dense.size + 8 * self.sparse.nnz
+        return self.keys.nbytes + _BYTES_PER_RECORD * len(self.keys) + 4 * self.dense.size + 8 * self.sparse.nnz
 
 
 def bags_held(feature_map: FeatureMap) -> int:
     """About how many bags a worker adds up before it must let their partial sums go."""
-    return _HELD_BYTES // (4 * len(feature_map.basis.matrix) + 64) // 2
+    bytes_per_bag = 4 * len(feature_map.basis.matrix) + _BYTES_PER_RECORD + _BYTES_PER_KEY
+    return _HELD_BYTES // bytes_per_bag // 2
 
 
 def sum_rows(feature_map: FeatureMap, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Rows to records. A bag may get several, if there are too many bags to hold."""
-    parts, size = [], 0
-    for part in (part for batch in batches for piece in slices(batch) for part in _sum_blocks(feature_map, piece)):
+    parts = []
+    size = 0
+    for part in (part for piece in _pieces(batches) for part in _sum_blocks(feature_map, piece)):
         parts.append(part)
         size += part.nbytes
-        if size > _HELD_BYTES or len(parts) > 256:
+        if size > _HELD_BYTES or len(parts) > _MOST_PARTS:
             parts = [_merge(parts)]
             size = parts[0].nbytes
-            if size > 0.6 * _HELD_BYTES:
+            if size > _FULL * _HELD_BYTES:
                 yield parts.pop().batch()
                 size = 0
     if parts:
@@ -99,12 +107,16 @@ def sum_rows(feature_map: FeatureMap, batches: Iterable[pa.RecordBatch]) -> Iter
 def merge_sorted(dense_width: int, sparse_width: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Records in the order of their keys, to one record per key."""
     unfinished: list[Records] = []
-    for piece in (piece for batch in batches for piece in slices(batch)):
+    for piece in _pieces(batches):
         merged = _merge([*unfinished, Records.read(piece, dense_width, sparse_width)])
-        unfinished = [merged[-1:]]
+        unfinished = [merged[-1:]]  # the next piece may go on with the last key
         if len(merged.keys) > 1:
             yield merged[:-1].batch()
     yield from (last.batch() for last in unfinished)
+
+
+def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return (piece for batch in batches for piece in slices(batch))
 
 
 def _sum_blocks(feature_map: FeatureMap, batch: pa.RecordBatch) -> Iterator[Records]:
@@ -115,8 +127,9 @@ def _sum_blocks(feature_map: FeatureMap, batch: pa.RecordBatch) -> Iterator[Reco
     rows = Rows.read_checked(batch, feature_map.encoder.features, feature_map.encoder.vector_lengths)
     bits = row_bits(rows)
     for at, design in feature_map.blocks(rows.columns):
-        codes, weights = rows.bags.codes[at], rows.weights[at]
-        starts = np.flatnonzero(np.diff(codes, prepend=-1, append=-1))
+        codes = rows.bags.codes[at]
+        weights = rows.weights[at]
+        starts = np.flatnonzero(np.diff(codes, prepend=-1, append=-1))  # of each bag's run of rows, and the end
         summing = sparse.csr_array((weights.astype(np.float32), np.arange(len(codes)), starts))
         yield Records(
             rows.bags.values.take(codes[starts[:-1]]),

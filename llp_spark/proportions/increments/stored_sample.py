@@ -1,4 +1,7 @@
-"""A period's sample as Arrow streams of about 1 MiB. The columns are a pass's, and three more."""
+"""A period's sample as Arrow streams of about 1 MiB.
+
+Saved format: the columns are those of a pass, then each row's copies and the two cuts of `Sample`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,14 +22,18 @@ def write_sample(sample: Sample, features: Sequence[Feature]) -> Iterator[bytes]
     piece = sample.compact()
     columns = piece.rows.columns
     numbers = map(pa.array, np.asfortranarray(columns.numbers).T)
-    strings, vectors = map(_strings, columns.strings), map(_vectors, columns.vectors)
+    strings = map(_strings, columns.strings)
+    vectors = map(_vectors, columns.vectors)
     of_kind = {"number": numbers, "string": strings, "text": strings, "vector": vectors}
-    table = pa.table(
-        {f"x{position}": next(of_kind[feature.kind]) for position, feature in enumerate(features)}
-        | {"bag": _strings(piece.rows.bags), "weight": piece.rows.weights, "copies": piece.copies}
-        | {name: np.full(len(piece.copies), getattr(sample, name)) for name in ("row_cut", "bag_cut")}
-    )
-    for chunk in table.to_batches(max(table.num_rows * _CHUNK_BYTES // table.nbytes, 1)):
+    cells = {f"x{position}": next(of_kind[feature.kind]) for position, feature in enumerate(features)}
+    cells["bag"] = _strings(piece.rows.bags)
+    cells["weight"] = piece.rows.weights
+    cells["copies"] = piece.copies
+    cells["row_cut"] = np.full(len(piece.copies), sample.row_cut)
+    cells["bag_cut"] = np.full(len(piece.copies), sample.bag_cut)
+    table = pa.table(cells)
+    chunk_rows = max(table.num_rows * _CHUNK_BYTES // table.nbytes, 1)
+    for chunk in table.to_batches(chunk_rows):
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, chunk.schema) as stream:
             stream.write_batch(chunk)
@@ -42,7 +49,8 @@ def read_samples(encoder: Encoder, budget: int, seed: int, batch: pa.RecordBatch
         piece = Sample.of(rows, budget, seed).pieces[0]
         # Formats 1 and 2 left head counts in the weights, and so in the hashes that the cuts refer to.
         piece = replace(piece, hashes=rows.hashes(seed), copies=piece.copies * chunk.column("copies").to_numpy())
-        row_cut, bag_cut = (np.uint64(chunk.column(name)[0].as_py()) for name in ("row_cut", "bag_cut"))
+        row_cut = np.uint64(chunk.column("row_cut")[0].as_py())
+        bag_cut = np.uint64(chunk.column("bag_cut")[0].as_py())
         return Sample(budget, [piece], row_cut, bag_cut)
 
     return add_up(map(read, batch.column("content")))

@@ -4,7 +4,6 @@ The mean map has that by construction. The likelihood weighs bags by more than t
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from llp_spark.data.bag_sample import Block
 from llp_spark.proportions.bags.classes import class_scores, intercept_of, probabilities_of
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.shifts import solve_one_shift
-from llp_spark.proportions.scores.held_out import HeldOutRows
+from llp_spark.proportions.scores.held_out import HeldOutRows, score_held_out
 
 _SLACK = 5e-4  # by how much the mean of a class with half of the rows may be off; a rarer class's by less
 _LEAST_SLACK = 1e-7
@@ -59,12 +58,10 @@ class Intercept:
         return self._matched_from(parameters, shares, parameters, measure(parameters))[0]
 
     def aligned(self, held_out: HeldOutRows, parameters: np.ndarray) -> HeldOutRows:
-        """With the scores that each refit gives once its mean over the target is that of `parameters`."""
+        """The rows as each refit scores them once its mean over the target is that of `parameters`."""
         shares = self.mean(parameters)
-        moves = np.array([(self.matched(refit, shares) - refit)[-1] for refit in held_out.parameters])
-        own = moves[np.where(held_out.unseen, held_out.folds, 0)]
-        own[np.count_nonzero(self._sample.fold_weights, axis=1) > 1] = moves.mean(axis=0)  # repeated rows
-        return replace(held_out, scores=held_out.scores + own @ self._basis.T)
+        refits = [self.matched(refit, shares) for refit in held_out.parameters]
+        return score_held_out(self._sample, self._basis, refits, held_out.by_bags)
 
     def _matched_from(
         self, parameters: np.ndarray, shares: np.ndarray, near: np.ndarray, at_near: np.ndarray

@@ -67,10 +67,12 @@ def test_gradient_matches_finite_differences(kind, classes, spoil):
     jacobians = rows.jacobians(point, of_variance=True)
     model = {"rows": rows, "linear": LinearModel(*exact, jacobians), "anchored": AnchoredModel(rows, *exact)}[kind]
 
+    counts = counts_of(problem.data, problem.evidence)
+
     def objective(of):
         return Likelihood(
             of,
-            counts_of(problem.data, problem.evidence),
+            counts,
             np.arange(12),
             np.arange(12) % 5,
             FeatureKinds.of(features.map),

@@ -112,9 +112,13 @@ def test_a_class_that_no_bag_holds_gets_no_share_and_changes_no_other():
     rng = np.random.default_rng(5)
     frame = pd.concat([draw(mix, 1000, rng) for mix in MIXES[2]], ignore_index=True)
     plain = problems.problem(frame, np.arange(2000) // 1000, kernel="linear", penalty=1e-4)
-    totals = replace(plain.totals, classes=("0", "0.5", "1"), shares=np.insert(plain.totals.shares, 1, 0, axis=1))
+    totals = replace(
+        plain.evidence.totals, classes=("0", "0.5", "1"), shares=np.insert(plain.evidence.totals.shares, 1, 0, axis=1)
+    )
     batch = draw([0.2, 0.8], 2000, rng)
-    two, three = (shares_of(fit_proportions(problem), batch) for problem in (plain, replace(plain, totals=totals)))
+    two, three = (
+        shares_of(fit_proportions(problem), batch) for problem in (plain, problems.with_totals(plain, totals))
+    )
     assert three.proportion == pytest.approx(np.insert(two.proportion, 1, 0, axis=1), abs=0.005)
     assert three.upper == pytest.approx(np.insert(two.upper, 1, 0, axis=1), abs=0.01)
 
@@ -143,11 +147,11 @@ def test_noisy_and_suppressed_totals_still_give_shares():
     rng = np.random.default_rng(3)
     frame = pd.concat([draw([1 - rate, rate], 100, rng, 2.5) for rate in rng.uniform(0, 0.2, 200)], ignore_index=True)
     exact = problems.problem(frame, np.arange(len(frame)) // 100, kernel="linear")
-    rates = exact.totals.shares[:, 1] + rng.normal(0, 0.02, 200)
+    rates = exact.evidence.totals.shares[:, 1] + rng.normal(0, 0.02, 200)
     suppressed = np.column_stack([np.zeros(200, bool), rates < 0.05])
     shares = np.where(suppressed[:, 1:], np.nan, np.column_stack([1 - rates, rates]))
     imperfect = {"suppressed": suppressed, "suppressed_below": 5.0, "noise_scale": 2.0, "derived_class": 0}
-    fitted = fit_proportions(replace(exact, totals=replace(exact.totals, shares=shares, **imperfect)))
+    fitted = fit_proportions(problems.with_totals(exact, replace(exact.evidence.totals, shares=shares, **imperfect)))
     found = shares_of(fitted, batch := draw([0.7, 0.3], 5000, rng, 2.5))
     assert found.lower[0, 1] < true_shares(batch, 2)[1] < found.upper[0, 1] < found.lower[0, 1] + 0.1
 

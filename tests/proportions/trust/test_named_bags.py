@@ -34,7 +34,10 @@ def test_which_bags_may_be_named():
     ]
     frame = pd.concat(parts, ignore_index=True)
     problem = problems.problem(frame.drop(columns="bag"), frame["bag"])
-    assert {*problem.data.bags.keys.filter(may_name(problem)).to_pylist()} == {"mixed", "a crowd in three groups"}
+    assert {*problem.data.bags.keys.filter(may_name(problem.data, problem.evidence.totals)).to_pylist()} == {
+        "mixed",
+        "a crowd in three groups",
+    }
 
 
 def test_unanimous_bags_of_five_are_not_named():

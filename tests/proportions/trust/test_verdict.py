@@ -52,8 +52,8 @@ def test_a_key_that_is_the_only_feature_is_named_though_its_rows_are_all_equal(s
 def test_bags_without_totals_lend_no_confidence():
     rows, bags, _ = precincts(130, 40)
     problem = problems.problem(rows, bags, **SMALL)
-    shares = np.where(np.arange(130)[:, None] < 90, problem.totals.shares, np.nan)
-    with_gaps = replace(problem, totals=replace(problem.totals, shares=shares))
+    shares = np.where(np.arange(130)[:, None] < 90, problem.evidence.totals.shares, np.nan)
+    with_gaps = problems.with_totals(problem, replace(problem.evidence.totals, shares=shares))
     verdicts = [fit_proportions(each).summary.trust.verdict for each in (problem, with_gaps)]
     assert verdicts == ["confident", "cautious"]
 

@@ -4,7 +4,6 @@ from scipy.stats import multivariate_t
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.accuracy import small_sets
-from benchmarks.accuracy.grading import grade_fitted
 from llp_spark.proportions.likelihood.finishing.class_densities import log_densities
 from tests import problems
 from tests.simulate import drawn_by_label, precincts
@@ -28,14 +27,15 @@ def test_a_row_is_judged_by_a_description_without_it():
     np.testing.assert_allclose(found - found.mean(), expected - expected.mean(), atol=1e-8)
 
 
-def test_shapes_bring_a_small_wide_set_close_to_true_labels(shared_data):
-    training, bags, test = small_sets.split("dna", "by label", seed=100)
-    judge = LogisticRegression(C=0.1).fit(training.drop(columns="label"), training["label"])
-    with_labels = 100 * (1 - judge.score(test.drop(columns="label"), test["label"]))
-    default, plain = (
-        grade_fitted(problems.fit(training, bags, method=method), test)["error"] for method in ("auto", "likelihood")
-    )
-    assert default < with_labels + 1.5 < plain
+def test_a_small_wide_set_comes_close_to_true_labels(shared_data):
+    excess = []
+    for seed in (100, 101, 102):
+        training, bags, test = small_sets.split("dna", "by label", seed)
+        judge = LogisticRegression(C=0.1).fit(training.drop(columns="label"), training["label"])
+        predicted = problems.probabilities(problems.fit(training, bags), test).argmax(axis=1)
+        ours = np.mean(judge.classes_[predicted] != test["label"])
+        excess.append(ours - np.mean(judge.predict(test.drop(columns="label")) != test["label"]))
+    assert max(excess) < 0.015
 
 
 @pytest.mark.parametrize("settings", [{"penalty": 1e-3}, {"method": "likelihood"}, {"sample_rows": 200}])
@@ -52,7 +52,12 @@ def test_shapes_are_left_out_where_a_class_differs_between_bags():
 
 def test_the_held_out_figures_are_those_of_the_model_with_shapes():
     shares = [(0.7, 0.3), (0.6, 0.4), (0.5, 0.5), (0.4, 0.6), (0.3, 0.7)] * 4
-    training, bags = drawn_by_label(shares, 30, columns=30, gap=3)
-    shaped, plain = (problems.fit(training, bags, method=method).summary for method in ("auto", "likelihood"))
-    assert "shapes" in shaped.reason
-    assert shaped.trust.share_error < 0.7 * plain.trust.share_error
+    new_rows, new_bags = drawn_by_label(shares * 10, 30, columns=30, gap=3, seed=99)
+    claimed, on_new_bags = 0, 0
+    for seed in range(3):
+        fitted = problems.fit(*drawn_by_label(shares, 30, columns=30, gap=3, seed=seed))
+        assert "shapes" in fitted.summary.reason
+        claimed += fitted.summary.trust.share_error
+        misses = new_rows["label"] - problems.probabilities(fitted, new_rows)[:, 1]
+        on_new_bags += misses.groupby(new_bags).mean().abs().mean()
+    assert 0.6 < claimed / on_new_bags < 1.1  # the summary's EM does a little better than a plain mean
