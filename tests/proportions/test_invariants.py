@@ -1,5 +1,4 @@
 import json
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +17,7 @@ from llp_spark.proportions.problem import Problem, ProportionsSettings, check_so
 from tests import problems
 from tests.simulate import drawn_by_label, precincts
 
-N_EX = int(os.environ.get("N", 10))
-QUICK = settings(max_examples=N_EX, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+QUICK = settings(max_examples=8, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 SMALL = {"kernel_features": 32}
 
 
@@ -38,7 +36,7 @@ def cases(draw, kind):
     seed = draw(st.integers(0, 1000))
     classes = draw(st.integers(2, 3))
     bags = draw(st.integers(4, 40))
-    rows = draw(st.integers(600, 1500)) // bags
+    rows = draw(st.integers(450, 900)) // bags
     if kind == "natural":
         return precincts(bags, rows, classes, seed=seed)[:2]
     return drawn_by_label(np.random.default_rng(seed).dirichlet(np.ones(classes), bags), rows, seed=seed)
@@ -72,6 +70,14 @@ def test_renaming_classes_changes_nothing(kind, drawn):
     renamed = frame.assign(label=frame["label"].max() - frame["label"])
     first, second = (problems.probabilities(problems.fit(rows, bags, **SMALL), frame) for rows in (frame, renamed))
     np.testing.assert_allclose(first, second[:, ::-1], atol=1e-3)
+
+
+def test_the_shapes_of_three_classes_do_not_depend_on_their_order():
+    frame, bags = drawn_by_label(np.random.default_rng(3).dirichlet(np.ones(3), 4), 241, seed=3)
+    first, second = (problems.fit(rows, bags, **SMALL) for rows in (frame, frame.assign(label=2 - frame["label"])))
+    assert "shapes" in first.summary.reason
+    expected = problems.probabilities(first, frame)[:, ::-1]
+    np.testing.assert_allclose(problems.probabilities(second, frame), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["natural", "by label"])

@@ -29,6 +29,8 @@ def log_densities(
     scatters = [((points - mean).T * rows) @ (points - mean) for mean, rows in zip(means, members.T, strict=True)]
     common = sum(scatters) / sizes.sum()
     spread = points.var(axis=0)
+    if pooled:  # its columns are any basis of the contrasts between classes, so the floor must favour no direction
+        spread = np.full(width, spread.mean())
     floor = np.diag(tuning.SHAPE_VARIANCE_FLOOR * (spread + spread.mean()) + _LEAST_VARIANCE)
     prior_rows = width * (tuning.SHAPE_POOLED_ROWS if pooled else 1)
     of_own, of_common = tuning.SHAPE_VARIANCE_MIX

@@ -17,8 +17,7 @@ def test_a_row_is_judged_by_a_description_without_it():
     def scatter(rows, weights):
         return np.cov(rows.T, aweights=weights, ddof=0) * weights.sum()
 
-    spread = points.var(axis=0)
-    prior = sum(scatter(points, column) for column in guesses.T) / 60 + np.diag(0.02 * (spread + spread.mean()))
+    prior = sum(scatter(points, column) for column in guesses.T) / 60 + 0.04 * points.var(axis=0).mean() * np.eye(3)
     expected = np.empty((60, 2))
     for row, label in np.ndindex(expected.shape):
         others, weights = np.delete(points, row, axis=0), np.delete(guesses[:, label], row)
