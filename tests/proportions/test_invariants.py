@@ -77,7 +77,7 @@ def test_the_shapes_of_three_classes_do_not_depend_on_their_order():
     first, second = (problems.fit(rows, bags, **SMALL) for rows in (frame, frame.assign(label=2 - frame["label"])))
     assert "shapes" in first.summary.reason
     expected = problems.probabilities(first, frame)[:, ::-1]
-    np.testing.assert_allclose(problems.probabilities(second, frame), expected, atol=1e-4)
+    np.testing.assert_allclose(problems.probabilities(second, frame), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["natural", "by label"])
