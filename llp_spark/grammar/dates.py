@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from llp_spark.grammar.patterns import extract
 
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
+DAY_FIRST = "day first"
+MONTH_FIRST = "month first"
 
 # The spellings that Spark's cast reads as this grammar does.
 ISO_DATE = r"(?:19|2\d)\d\d-\d\d-\d\d"
@@ -21,27 +22,30 @@ _MONTH_NAME = (
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-_YEAR, _ANY_YEAR = r"(?P<year>\d{4})", r"(?P<year>\d{4}|\d\d)"
-_MONTH, _DAY = r"(?P<month>\d\d?)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>\d{4})"
+_ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
+_MONTH = r"(?P<month>\d\d?)"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _GAP = r"[-/., ] *"
 _CLOCK = (
     r"(?:(?:T|,? +(?:at )?)(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d(?:\.\d+)?))?)? ?(?P<half>[ap]m)?"
     r" ?(?P<zone>Z|UTC|GMT|(?P<sign>[-+])(?P<zone_hours>[01]\d)(?::?(?P<zone_minutes>[0-5]\d))?)?(?: UTC)?)?"
 )
 _DATES = (
-    f"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}{_CLOCK}",
-    rf"(?P<one>\d\d?)(?P<gap>[-/.])(?P<other>\d\d?)[-/.]{_ANY_YEAR}{_CLOCK}",
-    f"{_DAY}(?:{_GAP})?{_MONTH_NAME}(?:{_GAP})?{_ANY_YEAR}{_CLOCK}",
-    f"{_MONTH_NAME}{_GAP}{_DAY}{_GAP}{_ANY_YEAR}{_CLOCK}",
-    f"{_YEAR}{_GAP}{_MONTH_NAME}{_GAP}{_DAY}{_CLOCK}",
-    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d){_CLOCK}",
-    f"{_YEAR}[-/]{_MONTH}",
-    f"{_MONTH}[-/]{_YEAR}",
-    f"{_MONTH_NAME}{_GAP}{_YEAR}",
+    f"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}{_CLOCK}",  # 2026-03-01
+    rf"(?P<one>\d\d?)(?P<gap>[-/.])(?P<other>\d\d?)[-/.]{_ANY_YEAR}{_CLOCK}",  # 3/1/2026 and 01.03.26
+    f"{_DAY}(?:{_GAP})?{_MONTH_NAME}(?:{_GAP})?{_ANY_YEAR}{_CLOCK}",  # 1 March 2026
+    f"{_MONTH_NAME}{_GAP}{_DAY}{_GAP}{_ANY_YEAR}{_CLOCK}",  # March 1, 2026
+    f"{_YEAR}{_GAP}{_MONTH_NAME}{_GAP}{_DAY}{_CLOCK}",  # 2026 Mar 1
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d){_CLOCK}",  # 20260301
+    f"{_YEAR}[-/]{_MONTH}",  # 2026-03
+    f"{_MONTH}[-/]{_YEAR}",  # 03/2026
+    f"{_MONTH_NAME}{_GAP}{_YEAR}",  # March 2026
 )
 _FIRST_SHORT_YEAR = 1969  # as in POSIX, 68 is 2068
 _EPOCH = np.datetime64(0, "us")
 _NO_TIME = np.datetime64("NaT", "us")
+_MINUTES_A_DAY = 24 * 60
 
 
 @dataclass(frozen=True)
@@ -76,13 +80,15 @@ class SpeltDates:
 
     def days(self, order: str) -> np.ndarray:
         """Days since 1970, in UTC where a cell has a zone; NaN where it is no date."""
-        return (self.clocks[order] - _EPOCH) / np.timedelta64(1, "D") - np.nan_to_num(self.offsets) / (24 * 60)
+        as_written = (self.clocks[order] - _EPOCH) / np.timedelta64(1, "D")
+        return as_written - np.nan_to_num(self.offsets) / _MINUTES_A_DAY
 
 
 def scan_dates(text: pa.Array) -> SpeltDates:
     """Read trimmed cells. Which order a column has, and what its other cells mean, is for the caller to say."""
     clocks = {order: np.full(len(text), _NO_TIME) for order in (DAY_FIRST, MONTH_FIRST)}
-    offsets, unread = np.full(len(text), np.nan), np.arange(len(text))
+    offsets = np.full(len(text), np.nan)
+    unread = np.arange(len(text))
     for pattern in _DATES:
         if not len(unread):
             break
@@ -90,7 +96,8 @@ def scan_dates(text: pa.Array) -> SpeltDates:
         if not len(found):
             continue
         parts = {field.name: groups.field(field.name) for field in groups.type}
-        at, unread = unread[found], np.delete(unread, found)
+        at = unread[found]
+        unread = np.delete(unread, found)
         time_of_day = _time_of_day(parts) if "hour" in parts else np.timedelta64(0, "us")
         for order, (month, day) in _months_and_days(parts).items():
             clocks[order][at] = _date(_year(parts["year"]), month, day) + time_of_day
@@ -100,10 +107,13 @@ def scan_dates(text: pa.Array) -> SpeltDates:
 
 
 def _months_and_days(parts: dict[str, pa.Array]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each order, the cells' months and days."""
     if "gap" in parts:
-        one, other = _whole(parts["one"]), _whole(parts["other"])
-        dotted = _is(parts["gap"], ".")
-        return {DAY_FIRST: (other, one), MONTH_FIRST: (np.where(dotted, other, one), np.where(dotted, one, other))}
+        one = _whole(parts["one"])
+        other = _whole(parts["other"])
+        is_dotted = _is(parts["gap"], ".")  # 01.03.2026 has the day first in any country
+        month_first = (np.where(is_dotted, other, one), np.where(is_dotted, one, other))
+        return {DAY_FIRST: (other, one), MONTH_FIRST: month_first}
     if "name" in parts:
         names = pc.utf8_lower(pc.utf8_slice_codeunits(parts["name"], 0, 3))
         month = pc.index_in(names, pa.array(_MONTHS, names.type)).fill_null(-1).to_numpy() + 1
@@ -114,11 +124,13 @@ def _months_and_days(parts: dict[str, pa.Array]) -> dict[str, tuple[np.ndarray, 
 
 
 def _year(text: pa.Array) -> np.ndarray:
-    year, is_short = _whole(text), pc.binary_length(text).to_numpy() == 2
+    year = _whole(text)
+    is_short = pc.binary_length(text).to_numpy() == 2
     return np.where(is_short, _FIRST_SHORT_YEAR + (year - _FIRST_SHORT_YEAR) % 100, year)
 
 
 def _date(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """NaT for a date that does not exist: 31 April would spill over into May."""
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
     date = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     exists = (year > 0) & (month >= 1) & (month <= 12) & (date.astype("datetime64[M]") == months)
@@ -126,20 +138,21 @@ def _date(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
 
 
 def _time_of_day(parts: dict[str, pa.Array]) -> np.ndarray:
-    hour, minute = _whole(parts["hour"]), _whole(parts["minute"])
+    hour = _whole(parts["hour"])
+    minute = _whole(parts["minute"])
     second = pc.utf8_lpad(parts["second"], 1, "0").cast(pa.float64()).to_numpy()
     has_half = ~_is(parts["half"], "")
     exists = (hour <= np.where(has_half, 12, 23)) & (minute < 60) & (second < 60)
-    hour = np.where(has_half, hour % 12 + 12 * _is(pc.utf8_lower(parts["half"]), "pm"), hour)
+    is_pm = _is(pc.utf8_lower(parts["half"]), "pm")
+    hour = np.where(has_half, hour % 12 + 12 * is_pm, hour)
     micros = np.round(1e6 * (3600 * hour + 60 * minute + second)).astype("timedelta64[us]")
     return np.where(exists, micros, np.timedelta64("NaT", "us"))
 
 
 def _offset(parts: dict[str, pa.Array]) -> np.ndarray:
-    minutes = (60 * _whole(parts["zone_hours"]) + _whole(parts["zone_minutes"])) * np.where(
-        _is(parts["sign"], "-"), -1, 1
-    )
-    return np.where(_is(parts["zone"], ""), np.nan, minutes)
+    minutes = 60 * _whole(parts["zone_hours"]) + _whole(parts["zone_minutes"])
+    signed = np.where(_is(parts["sign"], "-"), -minutes, minutes)
+    return np.where(_is(parts["zone"], ""), np.nan, signed)
 
 
 def _whole(digits: pa.Array) -> np.ndarray:

@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from llp_spark.grammar.patterns import extract, matches
 
-POINT, COMMA = ".", ","
-PERCENT, CURRENCIES = "%", "$€£¥"
+POINT = "."
+COMMA = ","
+PERCENT = "%"
+CURRENCIES = "$€£¥"
 UNITS = PERCENT + CURRENCIES
 SPACES = " \u00a0\u2009\u202f"
 GROUP_MARKS = SPACES + "'’"  # these separate thousands under either decimal mark
@@ -17,10 +19,12 @@ MINUS = "−"
 
 # The digits of a number, with no sign or unit.
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
-_SPACED = rf"\d{{1,3}}(?:[{GROUP_MARKS}]\d{{3}})+"
+_SPACED = rf"\d{{1,3}}(?:[{GROUP_MARKS}]\d{{3}})+"  # 1 200 000
+_WITH_COMMAS = r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}"  # 1,200,000 and, in India, 12,00,000
+_WITH_POINTS = r"[1-9]\d{0,2}(?:\.\d{3})+"  # 1.200.000
 DIGITS = {
-    POINT: rf"(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}|{_SPACED})(?:\.\d*)?|\.\d+){_EXPONENT}",
-    COMMA: rf"(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+|{_SPACED})(?:,\d*)?|,\d+){_EXPONENT}",
+    POINT: rf"(?:(?:\d+|{_WITH_COMMAS}|{_SPACED})(?:\.\d*)?|\.\d+){_EXPONENT}",
+    COMMA: rf"(?:(?:\d+|{_WITH_POINTS}|{_SPACED})(?:,\d*)?|,\d+){_EXPONENT}",
 }
 EITHER_DIGITS = r"[1-9]\d{0,2}[.,]\d{3}"  # 23,727 has a value under each decimal mark
 
@@ -34,6 +38,7 @@ CODE = rf"0\d+|{_OCTET}(?:\.{_OCTET}){{3}}"  # 007 and IP addresses have a value
 MISSING = r"NA|N/A|n/a|#N/A|NaN|nan|NULL|null|None|\?|\\N"
 RELATION = r"[<>]=?|[≤≥]"
 
+# What may stand round the digits.
 _SIGN = f"[-+{MINUS}]"
 _BEFORE = f"{_SIGN}?(?:[{UNITS}][{SPACES}]?)?|[{UNITS}]{_SIGN}"
 _AFTER = f"(?:[{SPACES}]?[{UNITS}])?"
@@ -88,7 +93,8 @@ class SpeltNumbers:
 def scan_numbers(text: pa.Array) -> SpeltNumbers:
     """Read trimmed cells. Which mark a column has, and what its other cells mean, is for the caller to say."""
     values = {mark: np.full(len(text), np.nan) for mark in DIGITS}
-    units, relations = np.zeros(len(text), "U1"), np.zeros(len(text), "U2")
+    units = np.zeros(len(text), "U1")
+    relations = np.zeros(len(text), "U2")
 
     # Most cells need only a cast.
     bare = matches(text, BARE) & ~matches(text, f"[-+]?{EITHER_DIGITS}{_EXPONENT}")
@@ -99,21 +105,25 @@ def scan_numbers(text: pa.Array) -> SpeltNumbers:
     if bare.all():
         return SpeltNumbers(values, units, relations)
 
+    # The others are taken apart into a relation, a sign, a unit and digits.
     found, parts = extract(pc.utf8_normalize(text.filter(~bare), "NFKC"), _PARTS)
     at = np.flatnonzero(~bare)[found]
-    dress = _strings(parts.field("before")) + _strings(parts.field("after"))
-    signs = np.where(_holds(dress, "-") | _holds(dress, MINUS), -1, 1)
+    around = _strings(parts.field("before")) + _strings(parts.field("after"))
+    signs = np.where(_holds(around, "-") | _holds(around, MINUS), -1, 1)
     for unit in UNITS:
-        units[at[_holds(dress, unit)]] = unit
+        units[at[_holds(around, unit)]] = unit
     written = _strings(parts.field("relation"))
     relations[at] = np.select([written == "≤", written == "≥"], ["<=", ">="], written)
+    digits = parts.field("digits")
     for mark, pattern in DIGITS.items():
-        fits = matches(parts.field("digits"), pattern)
-        digits = pc.replace_substring_regex(
-            parts.field("digits").filter(fits), f"[{other_mark(mark)}{GROUP_MARKS}]", ""
-        )
-        values[mark][at[fits]] = signs[fits] * _cast(pc.replace_substring(digits, COMMA, POINT))
+        fits = matches(digits, pattern)
+        values[mark][at[fits]] = signs[fits] * _value_of_digits(digits.filter(fits), mark)
     return SpeltNumbers(values, units, relations)
+
+
+def _value_of_digits(digits: pa.Array, mark: str) -> np.ndarray:
+    ungrouped = pc.replace_substring_regex(digits, f"[{other_mark(mark)}{GROUP_MARKS}]", "")
+    return _cast(pc.replace_substring(ungrouped, COMMA, POINT))
 
 
 def _cast(digits: pa.Array) -> np.ndarray:

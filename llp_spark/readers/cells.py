@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 NO_TEXT = pa.scalar(None, pa.string())
 PART_JOINER = " / "  # between the parts of a name, in a header of several rows
+_INT64_END = 2.0**63
 
 
 def fold(name: str) -> str:
@@ -54,6 +55,11 @@ def text_of(value: object) -> str | None:
     return value.hex().upper() if isinstance(value, bytes) else str(value)
 
 
+def trimmed_text_of(value: object) -> str:
+    """As `text_of`, without the spaces round it, and "" for a missing value."""
+    return (text_of(value) or "").strip()
+
+
 def as_text(column: pa.Array) -> pa.Array:
     """Any column as text, by the rules of `text_of`."""
     kind = column.type
@@ -61,9 +67,9 @@ def as_text(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     if pa.types.is_floating(kind):
         numbers = column.to_numpy(zero_copy_only=False)
-        whole = (numbers == np.round(numbers)) & (np.abs(numbers) < 2.0**63)
-        digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
-        return pc.if_else(whole, digits, column.cast(pa.string()))
+        is_whole = (numbers == np.round(numbers)) & (np.abs(numbers) < _INT64_END)
+        digits = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
+        return pc.if_else(is_whole, digits, column.cast(pa.string()))
     if pa.types.is_timestamp(kind):
         distinct, codes = encode(column.cast(pa.timestamp("us", kind.tz), safe=False))
         return pa.array(map(text_of, distinct.to_pylist()), pa.string()).take(codes)
@@ -80,14 +86,26 @@ def group_codes(columns: Sequence[pa.Array]) -> np.ndarray:
     """Number the distinct combinations of the columns' cells from zero, in order of appearance."""
     codes = encode(columns[0])[1]
     for column in columns[1:]:
-        distinct, more = encode(column)
-        codes = encode(pa.array(codes.astype(np.int64) * len(distinct) + more))[1]
+        distinct, own_codes = encode(column)
+        pairs = codes.astype(np.int64) * len(distinct) + own_codes
+        codes = encode(pa.array(pairs))[1]
     return codes
 
 
 def first_rows(codes: np.ndarray) -> np.ndarray:
     """The row where each code first occurs, for codes numbered in order of appearance."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    highest_so_far = np.maximum.accumulate(codes)
+    return np.flatnonzero(np.diff(highest_so_far, prepend=-1))
+
+
+def first_true(flags: np.ndarray) -> int:
+    """The position of the first true flag. There must be one."""
+    return int(np.argmax(flags))
+
+
+def mostly(flags: np.ndarray) -> bool:
+    """Whether more than half of the flags are true."""
+    return bool(flags.sum() > len(flags) / 2)
 
 
 def is_numeric(kind: pa.DataType) -> bool:

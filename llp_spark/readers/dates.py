@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from llp_spark.errors import InputError
 from llp_spark.grammar.dates import DAY_FIRST, MONTH_FIRST, SpeltDates, scan_dates
+from llp_spark.readers.cells import first_true
 
 _REMEDY = "Write the dates as year-month-day, such as 2024-01-31."
 
@@ -16,21 +17,29 @@ def parse_moments(cells: Sequence[str], place: Callable[[int], str]) -> list[dat
     """Each cell's moment, or None if it is no date. The column as a whole settles whether the day comes first."""
     dates = scan_dates(pa.array(cells, pa.string()))
     clocks = dates.clocks[_order(dates, cells, place)].tolist()
-    return [
-        clock if clock is None or np.isnan(offset) else clock.replace(tzinfo=timezone(timedelta(minutes=offset)))
-        for clock, offset in zip(clocks, dates.offsets, strict=True)
-    ]
+    return [_with_zone(clock, offset) for clock, offset in zip(clocks, dates.offsets, strict=True)]
+
+
+def _with_zone(clock: datetime | None, offset_minutes: float) -> datetime | None:
+    if clock is None or np.isnan(offset_minutes):
+        return clock
+    return clock.replace(tzinfo=timezone(timedelta(minutes=offset_minutes)))
 
 
 def _order(dates: SpeltDates, cells: Sequence[str], place: Callable[[int], str]) -> str:
-    shown = {order: int(dates.only(order).argmax()) for order in (DAY_FIRST, MONTH_FIRST) if dates.only(order).any()}
-    if len(shown) > 1:
-        one, other = shown.values()
+    """DAY_FIRST or MONTH_FIRST, as shown by the cells that are dates in only one order."""
+    day_first = dates.only(DAY_FIRST)
+    month_first = dates.only(MONTH_FIRST)
+    if day_first.any() and month_first.any():
+        one = first_true(day_first)
+        other = first_true(month_first)
         raise InputError(
             f'"{cells[one]}" ({place(one)}) has the day first, but "{cells[other]}" ({place(other)}) the month. '
             + _REMEDY
         )
-    if not shown and dates.reads_two_ways.any():
-        unclear = int(dates.reads_two_ways.argmax())
+    if month_first.any():
+        return MONTH_FIRST
+    if not day_first.any() and dates.reads_two_ways.any():
+        unclear = first_true(dates.reads_two_ways)
         raise InputError(f'"{cells[unclear]}" could be day first or month first ({place(unclear)}). {_REMEDY}')
-    return next(iter(shown), DAY_FIRST)
+    return DAY_FIRST

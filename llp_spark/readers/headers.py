@@ -2,19 +2,23 @@
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import Any
 
-from llp_spark.errors import InputError
+from llp_spark.errors import InputError, quote_some
 from llp_spark.readers.cells import PART_JOINER, fold
 
 HEADER_WITHIN = 100  # rows
 MAX_COLUMNS = 20_000
 _MOST_HEADER_ROWS = 4
+_MOST_TITLE_LINES = 3
+_SHOWN_NAMES = 12
+_SHOWN_CHARACTERS = 60  # of each name
 SEPARATORS = "\t;|,"  # where two cut the rows equally well, the later is more likely part of a cell
 
 Rows = Sequence[Sequence[str]]
@@ -27,7 +31,12 @@ class Wanted:
     keys: Sequence[str] = ()
     others: Sequence[str] = ()
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.keys, *self.others]
+
     def rank(self, row: Sequence[str]) -> tuple[int, int]:
+        """How many of the keys a row holds, and how many of the others."""
         cells = set(map(fold, row))
         return len(cells.intersection(map(fold, self.keys))), len(cells.intersection(map(fold, self.others)))
 
@@ -43,28 +52,54 @@ class Top:
 
 
 def split_top(text: str, wanted: Wanted) -> Top:
-    """Take the separator that shows most of the wanted names, and then cuts most rows as wide as the header."""
+    """The top of a table under a header, cut at the separator that fits it best.
+
+    That is the one that shows most of the wanted names, then the one that cuts most rows as wide as the header.
+    """
 
     def merit(top: Top) -> tuple[tuple[int, int], int, bool]:
         header = top.rows[top.header]
-        as_wide = sum(len(row) == len(header) > 1 for row in top.rows)
-        return wanted.rank(header), as_wide, not as_wide and top.separator == ","
+        rows_as_wide = sum(len(row) == len(header) > 1 for row in top.rows)
+        is_default = not rows_as_wide and top.separator == ","  # for a table of one column
+        return wanted.rank(header), rows_as_wide, is_default
 
-    return max((_split(text, separator, wanted) for separator in SEPARATORS), key=merit)
+    return max((_top_at(separator, text, wanted) for separator in SEPARATORS), key=merit)
 
 
-def split_rows(text: str, separator: str) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def separator_of_lines(lines: Sequence[str]) -> str | None:
+    """The separator that nearly all of the first lines hold outside quotes; of two, the one that mostly comes first.
+
+    `split_top` cannot judge these lines: they have no header, may differ in width, and may be no table at all.
+    """
+    top = [re.sub(r'"[^"]*"', "", line) for line in lines[:HEADER_WITHIN]]
+    lines_holding = {separator: sum(separator in line for line in top) for separator in SEPARATORS}
+    times_first = Counter(match[0] for line in top if (match := re.search(f"[{SEPARATORS}]", line)))
+    best = max(SEPARATORS, key=lambda separator: (lines_holding[separator], times_first[separator]))
+    is_in_most = lines_holding[best] > len(top) / 2
+    lacks_only_titles = len(top) - lines_holding[best] <= _MOST_TITLE_LINES
+    return best if is_in_most and lacks_only_titles else None
+
+
+def split_rows(text: str | Iterable[str], separator: str) -> Any:
+    """A `csv.reader` of a text, or of its lines."""
+    lines = io.StringIO(text) if isinstance(text, str) else text
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def not_delimited(source: str, error: Exception) -> InputError:
+    return InputError(f"{source} is not a delimited table: {error}. Check its quotes.")
 
 
 def find_header(rows: Rows, wanted: Wanted) -> int:
-    """The first of the fullest rows that hold the most wanted names; with none, the first that is no title."""
-    ranks = [(wanted.rank(row), _filled(row)) for row in rows]
-    if any(max(ranks)[0]):
-        return ranks.index(max(ranks))
+    """The first of the fullest rows that hold the most wanted names; with none, the first row that is no title."""
+    ranks = [(wanted.rank(row), _filled_cells(row)) for row in rows]
+    best = max(ranks)
+    names_found, _ = best
+    if any(names_found):
+        return ranks.index(best)
     widths = Counter(len(row) for row in rows if row)
-    width = max(widths, key=lambda each: (widths[each], each), default=0)
-    return next((at for at, row in enumerate(rows) if not _is_title(row, width)), 0)
+    usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return next((at for at, row in enumerate(rows) if not _is_title(row, usual_width)), 0)
 
 
 def read_header(rows: Rows, header: int, wanted: Wanted) -> tuple[list[str], range]:
@@ -74,15 +109,17 @@ def read_header(rows: Rows, header: int, wanted: Wanted) -> tuple[list[str], ran
     """
     keys = {at: cell for at, cell in enumerate(rows[header]) if fold(cell) in map(fold, wanted.keys)}
     has_no_key = [all(cell in ("", keys[at]) for at, cell in enumerate(row) if at in keys) for row in rows]
-    most = _MOST_HEADER_ROWS if keys else 1
-    for height in range(1, most + 1):
-        for start in range(header, max(header - height, -1), -1):
-            span = range(start, start + height)
-            if span.stop <= len(rows) and all(has_no_key[header + 1 : span.stop]):
-                names = _joined_names([rows[at] for at in span], keys)
-                if _tell_columns_apart(names, rows[span.stop :]):
-                    return names, span
+    for span in _spans_round(header, _MOST_HEADER_ROWS if keys else 1):
+        if span.stop <= len(rows) and all(has_no_key[header + 1 : span.stop]):
+            names = _joined_names([rows[at] for at in span], keys)
+            if _tell_columns_apart(names, rows[span.stop :]):
+                return names, span
     return _joined_names([rows[header]], keys), range(header, header + 1)
+
+
+def describe_names(names: Iterable[str]) -> str:
+    """The sentence with which a message shows a header."""
+    return f"Its header reads {quote_some((name[:_SHOWN_CHARACTERS] for name in names), limit=_SHOWN_NAMES)}."
 
 
 def check_width(width: int, source: str, remedy: str = "Give it in long form.") -> None:
@@ -90,38 +127,64 @@ def check_width(width: int, source: str, remedy: str = "Give it in long form.") 
         raise InputError(f"{source} has {width:,} columns; the limit is {MAX_COLUMNS:,}. {remedy}")
 
 
-def _split(text: str, separator: str, wanted: Wanted) -> Top:
-    reader, rows, ends = split_rows(text, separator), [], []
+def _top_at(separator: str, text: str, wanted: Wanted) -> Top:
+    reader = split_rows(text, separator)
+    rows = []
+    ends = []
     with suppress(csv.Error):  # a cell too long for Python's reader; the rows above it are enough
         for row in islice(reader, HEADER_WITHIN):
             rows.append(row)
             ends.append(reader.line_num)
-    rows = rows or [[]]
-    return Top(separator, rows, ends or [0], find_header(rows, wanted))
+    if not rows:
+        return Top(separator, [[]], [0], 0)
+    return Top(separator, rows, ends, find_header(rows, wanted))
 
 
-def _filled(row: Sequence[str]) -> int:
+def _filled_cells(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
 def _is_title(row: Sequence[str], width: int) -> bool:
     """A title fills at most half the width, and a spreadsheet may pad it with empty cells."""
-    return _filled(row) <= width / 2 and not (len(row) >= max(width, 1) and row[-1].strip())
+    fills_last_column = len(row) >= max(width, 1) and bool(row[-1].strip())
+    return _filled_cells(row) <= width / 2 and not fills_last_column
+
+
+def _spans_round(row: int, most_rows: int) -> Iterator[range]:
+    """The runs of rows that include this one: the shortest first and, of those, the lowest first."""
+    for height in range(1, most_rows + 1):
+        for above in range(min(height, row + 1)):
+            yield range(row - above, row - above + height)
 
 
 def _joined_names(rows: Rows, keys: dict[int, str]) -> list[str]:
-    """A heading spans the empty cells to its right, as far as they have headings of their own beneath."""
-    names, left = [], [""] * len(rows)
+    """Each column's cells in the header's rows, joined. The `keys` keep their own names.
+
+    A cell spans the empty cells to its right, as far as they have cells of their own beneath them.
+    """
+    names = []
+    blank = [""] * len(rows)
+    to_the_left = blank
     for at, cells in enumerate(zip_longest(*rows, fillvalue="")):
-        parts = [" ".join(cell.split()) for cell in cells]
-        first = next((level for level, part in enumerate(parts) if part), 0)
-        left = parts if at in keys else left[:first] + parts[first:]
-        names.append(PART_JOINER.join(filter(None, [" ".join(keys[at].split())] if at in keys else left)))
-        left = [""] * len(rows) if at in keys else left
+        if at in keys:
+            names.append(_one_line(keys[at]))
+            to_the_left = blank
+            continue
+        parts = [_one_line(cell) for cell in cells]
+        first_own = next((level for level, part in enumerate(parts) if part), 0)
+        parts[:first_own] = to_the_left[:first_own]
+        names.append(PART_JOINER.join(filter(None, parts)))
+        to_the_left = parts
     return names or [""]
 
 
+def _one_line(cell: str) -> str:
+    return " ".join(cell.split())
+
+
 def _tell_columns_apart(names: Sequence[str], body: Rows) -> bool:
-    """The first column needs no name, as programs number the rows there."""
-    used = [name for at, name in enumerate(names) if name or (at and any(_filled(row[at : at + 1]) for row in body))]
-    return all(used) and len(set(used)) == len(used)
+    """Whether no name repeats, and each column with cells has one. The first needs none: it may number the rows."""
+    given = [name for name in names if name]
+    unnamed = [at for at in range(1, len(names)) if not names[at]]
+    has_unnamed_cells = any(_filled_cells(row[at : at + 1]) for at in unnamed for row in body)
+    return len(set(given)) == len(given) and not has_unnamed_cells

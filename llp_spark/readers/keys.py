@@ -1,4 +1,7 @@
-"""The cells of a table's bag columns, spelt as the data's keys are, and found among them."""
+"""The cells of a table's bag columns, spelt as the data's keys are, and found among them.
+
+A key is text, with one part for each bag column. `ours` are the data's keys or parts, and `theirs` are the table's.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ from llp_spark.grammar.dates import ISO_DATE, scan_dates
 from llp_spark.grammar.numbers import BARE, CODE, DIGITS, LONG_WHOLE, POINT, WHOLE
 from llp_spark.grammar.patterns import matches
 from llp_spark.proportions.bags.totals import KEY_JOINER
-from llp_spark.readers.cells import as_text, encode, first_rows, is_numeric
+from llp_spark.readers.cells import as_text, encode, first_rows, first_true, is_numeric
 from llp_spark.readers.dates import parse_moments
 
 ESCAPES = (("\x1b", "\x1b0"), (KEY_JOINER, "\x1b1"))  # so that no part holds the joiner
@@ -23,7 +26,7 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), "true") | dict.fromkeys(
 _HUGE_EXPONENT = r".*e[-+]?\d{3,}"
 _LONG_ID = r"-?\d{16,}"  # a double may not hold it
 
-Place = Callable[[int], str]
+Place = Callable[[int], str]  # where a row is, for a message
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,12 @@ def locate(keys: pa.Array, among: pa.Array, fields: Sequence[KeyField]) -> tuple
     exact = _positions(keys, among)
     if (exact >= 0).all() or not len(among):
         return exact, 0
-    pairs = [
-        _common_spelling(ours, theirs, field.type)
-        for ours, theirs, field in zip(_split(keys, len(fields)), _split(among, len(fields)), fields, strict=True)
-    ]
-    loose = _positions(*(join_parts(parts) for parts in zip(*pairs, strict=True)))
-    return np.where(exact >= 0, exact, loose), int(((exact < 0) & (loose >= 0)).sum())
+    sides = zip(_split(keys, len(fields)), _split(among, len(fields)), fields, strict=True)
+    respelt = [_common_spelling(ours, theirs, field.type) for ours, theirs, field in sides]
+    our_parts, their_parts = zip(*respelt, strict=True)
+    loose = _positions(join_parts(our_parts), join_parts(their_parts))
+    found_loosely = (exact < 0) & (loose >= 0)
+    return np.where(found_loosely, loose, exact), int(found_loosely.sum())
 
 
 def _positions(keys: pa.Array, among: pa.Array) -> np.ndarray:
@@ -79,46 +82,64 @@ def _split(keys: pa.Array, width: int) -> list[pa.Array]:
 
 
 def _spell_part(cells: pa.Array, field: KeyField, ours: pa.Array, place: Place) -> pa.Array:
-    kind, text = field.type, as_text(cells)
+    """One column of the table, spelt as Spark spells a column of the field's type."""
+    kind = field.type
+    text = as_text(cells)
     if pa.types.is_floating(cells.type) and not pa.types.is_floating(kind) and matches(ours, _LONG_ID).any():
         _check_digits_survived(cells, place)
     if pa.types.is_string(kind) or (pa.types.is_integer(cells.type) and is_numeric(kind)):
         return text
+
     written, codes = encode(text)
-    first = first_rows(codes)
+
+    def place_of_distinct(at: int) -> str:
+        return place(first_true(codes == at))
+
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
-        return _spell_moments(written.to_pylist(), field, ours, lambda at: place(first[at])).take(codes)
-    if is_numeric(kind):
-        spelt = _spell_numbers(written)
-    elif pa.types.is_boolean(kind):
-        spelt = pa.array([cell and _TRUTHS.get(cell.lower(), cell) for cell in written.to_pylist()], pa.string())
-    else:
-        spelt = pc.utf8_upper(written) if pa.types.is_binary(kind) else written
+        return _spell_moments(written.to_pylist(), field, ours, place_of_distinct).take(codes)
+    spelt = _spell_ids(written, kind)
     if not spelt.equals(written):
-        merged = encode(spelt)[1]
-        earlier = first_rows(merged)[merged]
-        for at in np.flatnonzero((earlier != np.arange(len(merged))) & (_positions(spelt, ours) >= 0))[:1]:
-            raise InputError(
-                f'The bags "{written[earlier[at]]}" and "{written[at]}" ({place(first[at])}) would both be {spelt[at]} '
-                f'in the data, where "{field.name}" is not text. Read that column as text, or spell each id one way.'
-            )
+        _check_no_ids_merge(written, spelt, field, ours, place_of_distinct)
     return spelt.take(codes)
 
 
+def _spell_ids(written: pa.Array, kind: pa.DataType) -> pa.Array:
+    if is_numeric(kind):
+        return _spell_numbers(written)
+    if pa.types.is_boolean(kind):
+        return pa.array([cell and _TRUTHS.get(cell.lower(), cell) for cell in written.to_pylist()], pa.string())
+    return pc.utf8_upper(written) if pa.types.is_binary(kind) else written  # bytes are spelt in hexadecimal
+
+
+def _check_no_ids_merge(written: pa.Array, spelt: pa.Array, field: KeyField, ours: pa.Array, place: Place) -> None:
+    """Refuse two ids that are `written` differently, such as 7 and 007, but are `spelt` as the same bag of ours."""
+    codes = encode(spelt)[1]
+    first_alike = first_rows(codes)[codes]
+    merges = (first_alike != np.arange(len(codes))) & (_positions(spelt, ours) >= 0)
+    if merges.any():
+        at = first_true(merges)
+        raise InputError(
+            f'The bags "{written[first_alike[at]]}" and "{written[at]}" ({place(at)}) would both be {spelt[at]} '
+            f'in the data, where "{field.name}" is not text. Read that column as text, or spell each id one way.'
+        )
+
+
 def _common_spelling(ours: pa.Array, theirs: pa.Array, kind: pa.DataType) -> tuple[pa.Array, pa.Array]:
+    """One part of both sides' keys, in its plainest spelling; or as it is, if that would merge ids on either side."""
     if not pa.types.is_string(kind) and not pa.types.is_floating(kind):
         return ours, theirs
-    sides, codes = zip(*(encode(side) for side in (ours, theirs)), strict=True)
-    plain = [pc.utf8_normalize(_plain_spaces(side), "NFC") for side in sides]
+    our_ids, our_codes = encode(ours)
+    their_ids, their_codes = encode(theirs)
+    sides = [pc.utf8_normalize(_plain_spaces(ids), "NFC") for ids in (our_ids, their_ids)]
     if pa.types.is_floating(kind):
-        plain = [_spell_numbers(side) for side in plain]
-    elif any(matches(side, f"{ISO_DATE}.*").any() for side in plain) and scan_dates(plain[0]).is_date.all():
-        plain = [_spell_dates(side) for side in plain]
-    elif not all(matches(side, CODE).any() for side in plain):  # else both sides kept their zeros, and mean them
-        plain = [_spell_integers(side) for side in plain]
-    if any(len(side.unique()) < len(side) for side in plain):
+        sides = [_spell_numbers(ids) for ids in sides]
+    elif any(matches(ids, f"{ISO_DATE}.*").any() for ids in sides) and scan_dates(sides[0]).is_date.all():
+        sides = [_spell_dates(ids) for ids in sides]
+    elif not all(matches(ids, CODE).any() for ids in sides):  # else both sides kept their zeros, and mean them
+        sides = [_spell_integers(ids) for ids in sides]
+    if any(len(ids.unique()) < len(ids) for ids in sides):
         return ours, theirs
-    return plain[0].take(codes[0]), plain[1].take(codes[1])
+    return sides[0].take(our_codes), sides[1].take(their_codes)
 
 
 def _plain_spaces(text: pa.Array) -> pa.Array:
@@ -132,7 +153,9 @@ def _spell_dates(text: pa.Array) -> pa.Array:
 
 def _check_digits_survived(cells: pa.Array, place: Place) -> None:
     numbers = cells.to_numpy(zero_copy_only=False)
-    for row in np.flatnonzero(np.spacing(np.abs(numbers)) > 1)[:1]:
+    lost_digits = np.spacing(np.abs(numbers)) > 1
+    if lost_digits.any():
+        row = first_true(lost_digits)
         raise InputError(
             f"The id {numbers[row]:.0f} is stored as a floating-point number, which has lost its last digits "
             f"({place(row)}). Store the column as text or as whole numbers."
@@ -161,11 +184,13 @@ def _spell_numbers(text: pa.Array) -> pa.Array:
 
 def _spell_moments(cells: list[str], field: KeyField, ours: pa.Array, place: Place) -> pa.Array:
     """A cell that is no date stays as it is, and so is no bag."""
-    spelt, wanted = list(cells), set(ours.to_pylist())
+    spelt = list(cells)
+    wanted = set(ours.to_pylist())
+    spell = _spell_day if pa.types.is_date(field.type) else _spell_timestamp
     for at, moment in enumerate(parse_moments(cells, place)):
         if moment is None or not datetime.min.year < moment.year < datetime.max.year:  # no zone can shift those
             continue
-        spelt[at], problem = _spell_moment(moment, field)
+        spelt[at], problem = spell(moment, field)
         if problem and spelt[at] in wanted:
             raise InputError(
                 f'The bag "{cells[at]}" ({place(at)}) does not fit the data\'s column "{field.name}": {problem}.'
@@ -173,13 +198,16 @@ def _spell_moments(cells: list[str], field: KeyField, ours: pa.Array, place: Pla
     return pa.array(spelt, pa.string())
 
 
-def _spell_moment(moment: datetime, field: KeyField) -> tuple[str, str | None]:
-    """The nearest key, and why the moment may not be that one."""
-    if pa.types.is_date(field.type):
-        if moment.tzinfo and moment.time() != time():
-            moment = moment.astimezone(field.zone)
-        has_time = moment.time() != time()
-        return moment.date().isoformat(), "it has a time of day, so add up each day's rows first" if has_time else None
+def _spell_day(moment: datetime, field: KeyField) -> tuple[str, str | None]:
+    """The nearest key in a column of dates, and why the moment may not be that one."""
+    if moment.tzinfo and moment.time() != time():
+        moment = moment.astimezone(field.zone)
+    problem = "it has a time of day, so add up each day's rows first" if moment.time() != time() else None
+    return moment.date().isoformat(), problem
+
+
+def _spell_timestamp(moment: datetime, field: KeyField) -> tuple[str, str | None]:
+    """The nearest key in a column of timestamps, and why the moment may not be that one."""
     problem = None
     if moment.tzinfo:
         moment = moment.astimezone(field.zone)
@@ -187,5 +215,6 @@ def _spell_moment(moment: datetime, field: KeyField) -> tuple[str, str | None]:
         moment = moment.replace(tzinfo=field.zone)
         if tz.datetime_ambiguous(moment) or not tz.datetime_exists(moment):
             problem = "the clocks change at that hour, so add its offset, as in 01:30-05:00"
-    wall = moment.replace(tzinfo=None).isoformat(" ", "microseconds").rstrip("0").rstrip(".")
-    return wall + moment.strftime("%z")[:5] if field.type.tz else wall, problem
+    clock = moment.replace(tzinfo=None).isoformat(" ", "microseconds").rstrip("0").rstrip(".")
+    offset = moment.strftime("%z")[: len("+0100")] if field.type.tz else ""
+    return clock + offset, problem

@@ -7,30 +7,37 @@ from dataclasses import dataclass
 
 from llp_spark.errors import InputError
 
-COUNTS, FRACTIONS, PERCENTAGES = UNITS = ("counts", "fractions", "percentages")
+COUNTS = "counts"
+FRACTIONS = "fractions"
+PERCENTAGES = "percentages"
+UNITS = (COUNTS, FRACTIONS, PERCENTAGES)
 DECIMAL_MARKS = (".", ",")
-REFUSE, SKIP = MISSING_TOTALS = ("refuse", "skip")
+REFUSE = "refuse"
+SKIP = "skip"
+MISSING_TOTALS = (REFUSE, SKIP)
 NO_TOTAL = "none"  # in place of a total column's name
 PER = " per "  # between a total column's name and the columns that have one total each
-_ACTIVE_IN_QUOTES = frozenset('$`"\\!')
+_ACTIVE_IN_QUOTES = frozenset('$`"\\!')  # what a shell still acts on between double quotes
 
 
-def option(name: str) -> str:
-    """An option as a message names it: `--rest-label (restLabel in Python)`."""
+def option(name: str, value: str = "") -> str:
+    """An option as a message names it: `--rest-label (restLabel in Python)`. A `value` must be quoted already."""
+    typed = f"--{name} {value}" if value else f"--{name}"
     first, *others = name.split("-")
-    return f"--{name} ({first}{''.join(map(str.capitalize, others))} in Python)" if others else f"--{name}"
+    in_python = first + "".join(map(str.capitalize, others))
+    return f"{typed} ({in_python} in Python)" if others else typed
 
 
 def to_paste(name: str, *values: str) -> str:
     """An option with its value, ready for a shell: `--class-cols 'Red,Dark blue' (classCols in Python)`."""
-    value = shlex.quote(",".join(value.replace(",", "") for value in values))  # names match without their commas
-    return option(name).replace(f"--{name}", f"--{name} {value}")
+    listed = ",".join(value.replace(",", "") for value in values)  # names match without their commas
+    return option(name, shlex.quote(listed))
 
 
 def filter_to_paste(condition: str) -> str:
     """The option for a filter, ready for a shell. Double quotes are easier to read, where they expand nothing."""
     quoted = shlex.quote(condition) if _ACTIVE_IN_QUOTES.intersection(condition) else f'"{condition}"'
-    return option("proportions-where").replace(" ", f" {quoted} ", 1)
+    return option("proportions-where", quoted)
 
 
 @dataclass(frozen=True)
@@ -73,16 +80,13 @@ class ProportionsLayout:
     missing_totals: str = REFUSE
 
     def __post_init__(self) -> None:
-        for name, choices in (("units", UNITS), ("decimal_mark", DECIMAL_MARKS), ("missing_totals", MISSING_TOTALS)):
-            if getattr(self, name) not in (None, *choices):
-                listed = " or ".join(f'"{choice}"' for choice in choices)
-                raise InputError(f'{option(name.replace("_", "-"))} must be {listed}, not "{getattr(self, name)}".')
-        for name in ("noise_scale", "suppressed_below"):
-            value = getattr(self, name) or 0.0
-            if not 0 <= value < math.inf:
-                raise InputError(f"{option(name.replace('_', '-'))} must be zero or more, not {value}.")
-            object.__setattr__(self, name, float(value))
-        if not 0 < self.count_scale < math.inf or (self.count_scale != 1 and self.units not in (None, COUNTS)):
+        _check_choice("units", self.units, UNITS)
+        _check_choice("decimal-mark", self.decimal_mark, DECIMAL_MARKS)
+        _check_choice("missing-totals", self.missing_totals, MISSING_TOTALS)
+        object.__setattr__(self, "noise_scale", _zero_or_more("noise-scale", self.noise_scale))
+        object.__setattr__(self, "suppressed_below", _zero_or_more("suppressed-below", self.suppressed_below))
+        scales_shares = self.count_scale != 1 and self.units not in (None, COUNTS)
+        if scales_shares or not 0 < self.count_scale < math.inf:
             raise InputError(f"{option('count-scale')} must be more than zero, and is only for counts.")
         for name in ("bag_cols", "class_cols", "add_up_over"):
             if isinstance(getattr(self, name), str):
@@ -97,6 +101,7 @@ class ProportionsLayout:
 
     @property
     def explains_rest(self) -> bool:
+        """Whether the user has said what the individuals are that the table leaves over."""
         return bool(self.rest_label) or self.ignore_rest
 
     @property
@@ -109,6 +114,23 @@ class ProportionsLayout:
         return self.suppressed_below > (0 if self.noise_scale else 1)
 
     @property
+    def most_withheld(self) -> float:
+        """The most that an empty cell may hide."""
+        return self.suppressed_below if self.withholds_counts else 0.0
+
+    @property
     def is_about_counts(self) -> bool:
         """Whether an option is given that is stated in individuals."""
         return bool(self.noise_scale or self.suppressed_below or self.count_scale != 1)
+
+
+def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        listed = " or ".join(f'"{choice}"' for choice in choices)
+        raise InputError(f'{option(name)} must be {listed}, not "{value}".')
+
+
+def _zero_or_more(name: str, value: float | None) -> float:
+    if value and not 0 <= value < math.inf:
+        raise InputError(f"{option(name)} must be zero or more, not {value}.")
+    return float(value or 0)

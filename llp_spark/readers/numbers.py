@@ -11,15 +11,16 @@ import pyarrow.compute as pc
 from llp_spark.errors import InputError
 from llp_spark.grammar.numbers import COMMA, MISSING, PERCENT, POINT, other_mark, scan_numbers
 from llp_spark.grammar.patterns import matches
-from llp_spark.readers.cells import encode, is_empty, is_numeric
+from llp_spark.readers.cells import encode, first_true, is_empty, is_numeric
 from llp_spark.readers.layout import COUNTS, ProportionsLayout, option
 from llp_spark.readers.sheet import Sheet
 
 _UNDER = r"(?:under|less than) ?"
 _NO_NUMBER = rf"{MISSING}|[*.\-–—…:?]+|[\[(]?[a-z][\])]?|n\.a\.|#div/0!|suppressed|redacted|withheld"
-_LARGEST = 1e18
+_LARGEST = 1e18  # no count or share comes near it
 _LARGEST_PERCENTAGE = 101  # with its rounding
-_FIRST_CELLS = 100
+_FIRST_CELLS = 100  # a look at these spares most columns a scan of all
+_SHOWN_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
@@ -38,26 +39,37 @@ def holds_numbers(sheet: Sheet, column: int) -> bool:
     if scan_numbers(cells[:_FIRST_CELLS]).is_number.any():
         return True
     distinct = cells.unique()
-    return bool(scan_numbers(distinct).is_number.any() or matches(distinct, rf"\*+|{_UNDER}\d+").all())
+    are_all_withheld = matches(distinct, rf"\*+|{_UNDER}\d+").all()
+    return bool(are_all_withheld or scan_numbers(distinct).is_number.any())
 
 
-def read_numbers(sheet: Sheet, columns: Mapping[int, str | None], layout: ProportionsLayout) -> list[Numbers]:
-    """Read columns that share one decimal mark. `columns` maps each to what its values are said to be, if anything."""
-    plain = {at: _read_plain(sheet.columns[at]) for at in columns}
-    spelt = [_Spelt(sheet, at, layout) for at in columns if plain[at] is None]
-    read = {at: Numbers(values) for at, values in plain.items() if values is not None}
+def read_numbers(sheet: Sheet, units: Mapping[int, str | None], layout: ProportionsLayout) -> list[Numbers]:
+    """Read columns that share one decimal mark.
+
+    units: the columns' positions, each with what its values are said to be (COUNTS, for one), or None.
+    """
+    read: dict[int, Numbers] = {}
+    spelt: list[_SpeltColumn] = []
+    for at in units:
+        values = _read_plain(sheet.columns[at])
+        if values is None:
+            spelt.append(_SpeltColumn(sheet, at, layout.suppressed_below))
+        else:
+            read[at] = Numbers(values)
     if spelt:
-        mark = layout.decimal_mark or _evident_mark(spelt)
-        mark = mark or _likely_mark(sheet, spelt, [numbers.values for numbers in read.values()], layout, columns)
+        mark = layout.decimal_mark or _evident_mark(spelt) or _likely_mark(spelt, list(read.values()), units, layout)
         read |= {column.at: column.read(mark) for column in spelt}
     for at, numbers in read.items():
-        for row in np.flatnonzero(np.abs(numbers.values) > _LARGEST)[:1]:
-            raise InputError(f"{describe_cell(sheet, at, row)} is too large to be a count or a share. Correct it.")
-    return [read[at] for at in columns]
+        is_too_large = np.abs(numbers.values) > _LARGEST
+        if is_too_large.any():
+            cell = _describe_cell(sheet, at, first_true(is_too_large))
+            raise InputError(f"{cell} is too large to be a count or a share. Correct it.")
+    return [read[at] for at in units]
 
 
-def describe_cell(sheet: Sheet, column: int, row: int) -> str:
-    return f'"{str(sheet.columns[column][int(row)])[:60]}" in the column "{sheet.names[column]}" ({sheet.place(row)})'
+def _describe_cell(sheet: Sheet, column: int, row: int) -> str:
+    shown = str(sheet.columns[column][row])[:_SHOWN_CHARACTERS]
+    return f'"{shown}" in the column "{sheet.names[column]}" ({sheet.place(row)})'
 
 
 def _read_plain(cells: pa.Array) -> np.ndarray | None:
@@ -72,86 +84,127 @@ def _read_plain(cells: pa.Array) -> np.ndarray | None:
     return None
 
 
-class _Spelt:
-    """The distinct cells of a column of text, each a number or a mark for one that is withheld."""
+class _SpeltColumn:
+    """A column of text whose cells are numbers, or marks for withheld ones. Any other cell is refused.
 
-    def __init__(self, sheet: Sheet, at: int, layout: ProportionsLayout) -> None:
-        self.sheet, self.at = sheet, at
+    Each distinct cell is read once, so every array but `codes` has one entry for each distinct cell.
+    """
+
+    def __init__(self, sheet: Sheet, at: int, suppressed_below: float) -> None:
+        self.sheet = sheet
+        self.at = at
         self.text, self.codes = encode(sheet.text(at))
-        self.cells = scan_numbers(pc.replace_substring_regex(self.text, f"(?i)^{_UNDER}", "<"))
-        self.percent, relations = self.cells.units == PERCENT, self.cells.relations
-        self.number = self.cells.is_number & (relations == "") & (self.percent | (self.cells.units == ""))
-        bounded = np.isin(relations, ("<", "<=")) & (self.cells.units == "")
-        others = ~self.number & ~bounded & ~is_empty(self.text)
-        if others.any() and (unread := others & ~matches(self.text, _NO_NUMBER)).any():
+        self.scan = scan_numbers(pc.replace_substring_regex(self.text, f"(?i)^{_UNDER}", "<"))
+        has_no_unit = self.scan.units == ""
+        self.is_percent = self.scan.units == PERCENT
+        self.is_number = self.scan.is_number & (self.scan.relations == "") & (self.is_percent | has_no_unit)
+        is_bound = np.isin(self.scan.relations, ("<", "<=")) & has_no_unit
+        self._check_marks(~self.is_number & ~is_bound & ~is_empty(self.text))
+        self._check_bounds(is_bound, suppressed_below)
+
+    def _check_marks(self, is_other: np.ndarray) -> None:
+        if not is_other.any():
+            return
+        unread = is_other & ~matches(self.text, _NO_NUMBER)
+        if unread.any():
             raise InputError(
                 f"{self.describe(unread)} is not a number. Correct it or, if this is no column of "
                 f"proportions, name those that are with {option('class-cols')} or {option('count-col')}."
             )
-        bounds = np.where(bounded, np.fmax(*self.cells.values.values()) + (relations == "<="), 0)
-        if bounds.max(initial=0) > layout.suppressed_below:
+
+    def _check_bounds(self, is_bound: np.ndarray, suppressed_below: float) -> None:
+        """A cell such as "<10" needs a threshold of at least 10, and "<=10" one of 11."""
+        written = np.fmax(self.scan.values[POINT], self.scan.values[COMMA])
+        thresholds = np.where(is_bound, written + (self.scan.relations == "<="), 0)
+        highest = thresholds.max(initial=0)
+        if highest > suppressed_below:
             raise InputError(
-                f"{self.describe(bounds == bounds.max())} is a suppressed count. "
-                f"State the threshold, {bounds.max():g}, with {option('suppressed-below')}."
+                f"{self.describe(thresholds == highest)} is a suppressed count. "
+                f"State the threshold, {highest:g}, with {option('suppressed-below')}."
             )
 
-    def describe(self, distinct: np.ndarray) -> str:
-        """The first cell of those picked."""
-        return describe_cell(self.sheet, self.at, int(np.argmax(distinct[self.codes])))
+    def describe(self, picked: np.ndarray) -> str:
+        """The first of the picked cells, and its place."""
+        return _describe_cell(self.sheet, self.at, first_true(picked[self.codes]))
 
     def only(self, mark: str) -> np.ndarray:
         """The cells that are numbers only with this decimal mark."""
-        return self.number & self.cells.only(mark)
+        return self.is_number & self.scan.only(mark)
+
+    @property
+    def reads_two_ways(self) -> np.ndarray:
+        return self.is_number & self.scan.reads_two_ways
 
     def read(self, mark: str) -> Numbers:
-        if (unread := self.only(other_mark(mark))).any():
+        unread = self.only(other_mark(mark))
+        if unread.any():
             raise InputError(
                 f'{self.describe(unread)} is not a number with "{mark}" as the decimal mark. '
                 f"Correct it, or {option('decimal-mark')}."
             )
-        values = np.where(self.number, self.cells.values[mark], np.nan)
-        signed, bare = self.percent & self.number, self.number & ~self.percent & (values != 0)
-        if signed.any() and bare.any():
+        values = np.where(self.is_number, self.scan.values[mark], np.nan)
+        has_percents = bool((self.is_number & self.is_percent).any())
+        bare = self.is_number & ~self.is_percent & (values != 0)
+        if has_percents and bare.any():
             raise InputError(f"{self.describe(bare)} lacks the percent sign that other cells have. Give all one unit.")
-        return Numbers(values[self.codes], bool(signed.any()))
+        return Numbers(values[self.codes], has_percents)
 
 
-def _evident_mark(columns: Sequence[_Spelt]) -> str | None:
+def _evident_mark(columns: Sequence[_SpeltColumn]) -> str | None:
     """The decimal mark, if some cell reads only one way."""
-    shown = {mark: column for column in reversed(columns) for mark in (POINT, COMMA) if column.only(mark).any()}
-    if len(shown) > 1:
-        point, comma = (shown[mark].describe(shown[mark].only(mark)) for mark in (POINT, COMMA))
+
+    def example_of(mark: str) -> str | None:
+        return next((column.describe(column.only(mark)) for column in columns if column.only(mark).any()), None)
+
+    point = example_of(POINT)
+    comma = example_of(COMMA)
+    if point and comma:
         raise InputError(f"{point} has a decimal point, but {comma} has a decimal comma. Write all numbers one way.")
-    return next(iter(shown), None)
+    if point:
+        return POINT
+    return COMMA if comma else None
 
 
 def _likely_mark(
-    sheet: Sheet,
-    columns: Sequence[_Spelt],
-    plain: Sequence[np.ndarray],
+    columns: Sequence[_SpeltColumn],
+    plain: Sequence[Numbers],
+    units: Mapping[int, str | None],
     layout: ProportionsLayout,
-    said: Mapping[int, str | None],
 ) -> str:
-    """The decimal mark where every cell with a mark is like 1,234: shares stay under 100, and counts are whole."""
-    unclear = [(column, cells) for column in columns if (cells := column.number & column.cells.reads_two_ways).any()]
+    """The decimal mark where every cell with a mark is like 1,234: shares stay under 100, and counts are whole.
+
+    plain: the table's other columns of numbers, which hold no mark.
+    """
+    unclear = [column for column in columns if column.reads_two_ways.any()]
     if not unclear:
         return POINT
-    column, cells = unclear[-1]
-    units = said[column.at]
-    mark = COMMA if COMMA in column.text.filter(cells)[0].as_py() else POINT
-    if column.percent.any() or units not in (None, COUNTS):
-        return mark
-    if mark == sheet.separator == COMMA:
-        return POINT
-    large = [values[values > _LARGEST_PERCENTAGE] for values in (*plain, *(each.read(mark).values for each in columns))]
-    counted = not layout.noise_scale and (units == COUNTS or any(map(len, large)))
-    if mark == POINT and sheet.separator != ";":
-        if not (counted and (units == COUNTS or any((values % 1 == 0).any() for values in large[len(plain) :]))):
+    column = unclear[-1]
+    written = COMMA if COMMA in column.text.filter(column.reads_two_ways)[0].as_py() else POINT
+    separator = column.sheet.separator
+    if column.is_percent.any() or units[column.at] not in (None, COUNTS):
+        return written  # shares have no thousands
+    if written == separator == COMMA:
+        return POINT  # a file with decimal commas has another separator
+
+    as_decimals = [each.read(written) for each in columns]
+    said_counts = units[column.at] == COUNTS
+    may_be_whole = not layout.noise_scale
+    if written == COMMA or separator == ";":
+        # Here the mark may well be for thousands, so any sign of whole counts settles it.
+        if may_be_whole and (said_counts or len(_beyond_percentages([*plain, *as_decimals]))):
+            return other_mark(written)
+    else:
+        # Here a point is nearly always decimal, so a sign of whole counts only raises the question.
+        shows_counts = said_counts or (_beyond_percentages(as_decimals) % 1 == 0).any()
+        if not (may_be_whole and shows_counts):
             return POINT
-    elif counted:
-        return other_mark(mark)
     raise InputError(
-        f'{column.describe(cells)} reads two ways: "{mark}" may mark decimals or thousands. '
-        f"For thousands, as in whole counts, give --decimal-mark {other_mark(mark)} (decimalMark in Python); "
-        f"for decimals, --decimal-mark {mark} instead."
+        f'{column.describe(column.reads_two_ways)} reads two ways: "{written}" may mark decimals or thousands. '
+        f"For thousands, as in whole counts, give --decimal-mark {other_mark(written)} (decimalMark in Python); "
+        f"for decimals, --decimal-mark {written} instead."
     )
+
+
+def _beyond_percentages(columns: Sequence[Numbers]) -> np.ndarray:
+    """The values that are too large to be shares."""
+    return np.concatenate([column.values[column.values > _LARGEST_PERCENTAGE] for column in columns])

@@ -1,7 +1,6 @@
 """The one reader of users' small tables, as published, into one in-memory form."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -10,16 +9,23 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.readers.cells import PART_JOINER, as_text, column_of, fold, is_empty, text_of, tidy
+from llp_spark.readers.cells import PART_JOINER, as_text, column_of, first_true, fold, is_empty, text_of, tidy
 from llp_spark.readers.cluster import Cluster
-from llp_spark.readers.files import SeveralFilesError, is_local_file, not_found, read_bytes, read_text
-from llp_spark.readers.grids import Grid, parse_delimited, parse_records, parse_workbook
-from llp_spark.readers.headers import Wanted
+from llp_spark.readers.files import (
+    JSON_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    is_local_file,
+    not_found,
+    read_bytes,
+    read_if_text,
+    split_tab,
+    suffix_of,
+)
+from llp_spark.readers.headers import Wanted, describe_names
+from llp_spark.readers.parsers import ParsedTable, parse_delimited, parse_records, parse_workbook
 
 MAX_ROWS = 20_000_000
-_WORKBOOK = re.compile(r"(.*\.(?:xlsx|xlsm|xlsb|xls|ods))(?:#(.+))?", re.IGNORECASE)
-_TEXT_FILE = re.compile(r"(?=.*/).*\.(csv|tsv|tab|psv|txt|dat)(\.gz)?|.*\.(csv|tsv|txt|gz|jsonl?)", re.IGNORECASE)
-_JSON_FILE = re.compile(r".*\.(jsonl?|ndjson)(\.gz)?", re.IGNORECASE)
+_FRAME = "the DataFrame"  # as messages call one
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,7 @@ class Sheet:
         """The position of a column that must be there. `remedy` is the sentence that ends the error."""
         if (found := self.find(name)) is not None:
             return found
-        parts = set(fold(name).split("/"))
-        having = [at for at, own in enumerate(self.names) if self.has_parts and parts <= set(fold(own).split("/"))]
+        having = self._having_parts(name)
         if len(having) > 1:
             raise InputError(
                 f'The header of {self.source} has several rows, and "{name}" is part of the columns '
@@ -72,17 +77,28 @@ class Sheet:
             raise InputError(f'{self.source} has no column "{name}". {self.describe_header()} {remedy}')
         return having[0]
 
+    def _having_parts(self, name: str) -> list[int]:
+        """Under a header of several rows, the columns whose names have all the parts of `name`."""
+        if not self.has_parts:
+            return []
+        parts = set(fold(name).split("/"))
+        return [at for at, own in enumerate(self.names) if parts <= set(fold(own).split("/"))]
+
     def describe_header(self) -> str:
         """For a message about a column that is missing, and may lie inside another."""
-        shown = f"Its header reads {quote_some((name[:60] for name in self.names), limit=12)}."
+        shown = describe_names(self.names)
         for name, cells in zip(self.names, self.columns, strict=True):
-            if str(cells[:1].to_pylist()).lstrip("\"'[").startswith("{"):
+            first_cell = str(cells[:1].to_pylist())  # a record, a list of them, or either as JSON text
+            if first_cell.lstrip("\"'[").startswith("{"):
                 return f'{shown} "{name}" holds records of its own: flatten the table, so that each has a row.'
         return shown
 
     def short_names(self, columns: Sequence[int]) -> list[str]:
         """The names of some columns, less the parts that they all have."""
-        parts = [self.names[at].split(PART_JOINER) if self.has_parts else [self.names[at]] for at in columns]
+        names = [self.names[at] for at in columns]
+        if not self.has_parts:
+            return names
+        parts = [name.split(PART_JOINER) for name in names]
         shared = set(parts[0]).intersection(*parts)
         return [PART_JOINER.join([part for part in name if part not in shared] or name) for name in parts]
 
@@ -90,13 +106,19 @@ class Sheet:
         """A column as text, whatever its type: 7.0 is "7". An empty cell is null."""
         return as_text(self.columns[column])
 
+    def strings(self, column: int) -> list[str]:
+        """A column as a list of text, with "" for an empty cell."""
+        return self.text(column).fill_null("").to_pylist()
+
     def place(self, row: int) -> str:
         """Where a row is, for a message: `results.csv, line 9`."""
         return f"{self.source}, {'line' if self.separator else 'row'} {self.lines[row]}"
 
     def check(self) -> Self:
         """Refuse the first row that has a fault."""
-        for row in np.flatnonzero(np.isin(self.lines, list(self.faults)))[:1]:
+        is_faulty = np.isin(self.lines, list(self.faults))
+        if is_faulty.any():
+            row = first_true(is_faulty)
             raise InputError(f"{self.faults[self.lines[row]]} ({self.place(row)}).")
         return self
 
@@ -123,30 +145,17 @@ def read_sheet(
     and none has to be there. `where` is SQL. Without it, local files and pandas frames need no `cluster`.
 
     keys: the columns by which the caller will pick some rows. It must then `check` those itself.
+    most_collected: the most rows to take from Spark.
     """
-    name, sheet = "the DataFrame", None
-    if isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
-        sheet = _read_file(cluster, name, Wanted(keys, expected), encoding)
-        if sheet is None:
-            if cluster is None:
-                raise not_found(name)
-            source = cluster.open_table(name, encoding, [*keys, *expected])
-    elif isinstance(source, Sheet | pa.Table):
-        sheet = source if isinstance(source, Sheet) else sheet_of_arrow(source, "the table")
-    elif hasattr(type(source), "iloc"):
-        sheet = _from_pandas(source)
-    elif not hasattr(source, "toArrow"):
-        raise InputError(f"Cannot read a table from a {type(source).__name__}. Give a path, a table or a DataFrame.")
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else _FRAME
+    opened = _open(cluster, source, Wanted(keys, expected), encoding)
+    if isinstance(opened, Sheet):
+        sheet = _rows_where(cluster, opened, where)
+    elif cluster is None:
+        raise InputError("A Spark DataFrame cannot be read without Spark. Convert it with toPandas().")
+    else:
+        sheet = cluster.collect(opened, name, where, most_collected)
 
-    if sheet is None:
-        if cluster is None:
-            raise InputError("A Spark DataFrame cannot be read without Spark. Convert it with toPandas().")
-        sheet = cluster.collect(source, name, where, most_collected)
-    elif where and len(sheet):
-        if cluster is None:
-            raise InputError(f'The filter "{where}" on {sheet.source} needs a Spark session.')
-        sheet = cluster.filter(sheet, where)
     if len(sheet):
         return sheet if keys else sheet.check()
     if where:
@@ -154,40 +163,72 @@ def read_sheet(
     raise InputError(f"{sheet.source} has no rows. It needs a header and at least one row under it.")
 
 
+def is_pandas(source: object) -> bool:
+    """Whether this is a pandas DataFrame or Series. A Spark DataFrame would take `source.iloc` for a column."""
+    return hasattr(type(source), "iloc")
+
+
 def make_sheet(source: str, names: Sequence[str], columns: Sequence[pa.Array]) -> Sheet:
-    return _sheet_of_grid(source, Grid(list(names), list(columns)))
+    """A sheet of columns that are already `tidy`."""
+    return _without_blanks(source, ParsedTable(list(names), list(columns)))
 
 
-def _sheet_of_grid(source: str, grid: Grid) -> Sheet:
-    """A sheet of tidy columns, less the blank rows and the blank columns that have no name."""
-    height = len(grid.columns[0]) if grid.columns else 0
-    _check_height(height, source)
-    kept = [at for at, column in enumerate(grid.columns) if grid.names[at] or column.null_count < height]
-    filled = np.zeros(height, bool)
-    for at in kept:
-        filled |= ~is_empty(grid.columns[at])
-    names, columns = (tuple(each[at] for at in kept) for each in (grid.names, grid.columns))
-    lines = np.arange(1, height + 1) if grid.lines is None else grid.lines
-    return Sheet(source, names, columns, lines, grid.separator, grid.has_parts, grid.faults).filter(filled)
+def _open(cluster: Cluster | None, source: Any, wanted: Wanted, encoding: str) -> Any:
+    """The source as a sheet or, if only Spark can read it, as a Spark DataFrame."""
+    if isinstance(source, str | os.PathLike):
+        location = os.fspath(source)
+        sheet = _read_file(cluster, location, wanted, encoding)
+        if sheet is not None:
+            return sheet
+        if cluster is None:
+            raise not_found(location)
+        return cluster.open_table(location, encoding, wanted.names)
+    if isinstance(source, pa.Table):
+        return sheet_of_arrow(source, "the table")
+    if is_pandas(source):
+        return _from_pandas(source)
+    if isinstance(source, Sheet) or hasattr(source, "toArrow"):
+        return source
+    raise InputError(f"Cannot read a table from a {type(source).__name__}. Give a path, a table or a DataFrame.")
+
+
+def _rows_where(cluster: Cluster | None, sheet: Sheet, where: str | None) -> Sheet:
+    if not where or not len(sheet):
+        return sheet
+    if cluster is None:
+        raise InputError(f'The filter "{where}" on {sheet.source} needs a Spark session.')
+    return cluster.filter(sheet, where)
 
 
 def _read_file(cluster: Cluster | None, location: str, wanted: Wanted, encoding: str) -> Sheet | None:
     """The sheet in a single file; None for what only Spark reads, such as a folder or a catalog table."""
-    if workbook := _WORKBOOK.fullmatch(location):
-        path, tab = workbook.groups()
-        return _sheet_of_grid(location, parse_workbook(read_bytes(cluster, path), path, wanted, tab))
-    if location.lower().endswith(".parquet"):
-        return _read_parquet(location) if is_local_file(location) else None
-    if not is_local_file(location) and (os.path.isdir(location) or not _TEXT_FILE.fullmatch(location)):
+    suffix = suffix_of(location)
+    if suffix in WORKBOOK_SUFFIXES:
+        path, tab = split_tab(location)
+        return _without_blanks(location, parse_workbook(read_bytes(cluster, path), path, wanted, tab))
+    if suffix == "parquet" and is_local_file(location):
+        return _read_parquet(location)
+    text = read_if_text(cluster, location, encoding)
+    if text is None:
         return None
-    try:
-        text = read_text(cluster, location, encoding)
-    except SeveralFilesError:
-        return None
-    if _JSON_FILE.fullmatch(location):
-        return _sheet_of_grid(location, parse_records(text, location))
+    if suffix in JSON_SUFFIXES:
+        return _without_blanks(location, parse_records(text, location))
     _check_height(text.count("\n") - 1, location)
-    return _sheet_of_grid(location, parse_delimited(text, location, wanted))
+    return _without_blanks(location, parse_delimited(text, location, wanted))
+
+
+def _without_blanks(source: str, table: ParsedTable) -> Sheet:
+    """The table as a sheet: less its blank rows, and less the blank columns that have no name."""
+    height = len(table.columns[0]) if table.columns else 0
+    _check_height(height, source)
+    kept = [at for at, column in enumerate(table.columns) if table.names[at] or column.null_count < height]
+    names = tuple(table.names[at] for at in kept)
+    columns = tuple(table.columns[at] for at in kept)
+    is_filled = np.zeros(height, bool)
+    for column in columns:
+        is_filled |= ~is_empty(column)
+    lines = np.arange(1, height + 1) if table.lines is None else table.lines
+    return Sheet(source, names, columns, lines, table.separator, table.has_parts, table.faults).filter(is_filled)
 
 
 def _read_parquet(location: str) -> Sheet:
@@ -210,15 +251,17 @@ def _from_pandas(frame: Any) -> Sheet:
         frame = frame.to_frame()
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)  # groupby and crosstab leave the key in the index
-    columns = []
-    for _, series in frame.items():
-        try:
-            columns.append(tidy(pa.chunked_array(pa.array(series, from_pandas=True))))
-        except (pa.ArrowException, OverflowError):  # cells of several types
-            columns.append(column_of(series.astype(object).where(series.notna(), None).tolist()))
+    columns = [_column_of_series(series) for _, series in frame.items()]
     levels = [name if isinstance(name, tuple) else (name,) for name in frame.columns]
     names = [" ".join(text_of(level) or "" for level in name).strip() for name in levels]
-    return make_sheet("the DataFrame", names, columns)
+    return make_sheet(_FRAME, names, columns)
+
+
+def _column_of_series(series: Any) -> pa.Array:
+    try:
+        return tidy(pa.chunked_array(pa.array(series, from_pandas=True)))
+    except (pa.ArrowException, OverflowError):  # cells of several types
+        return column_of(series.astype(object).where(series.notna(), None).tolist())
 
 
 def _check_height(height: int, source: str) -> None:
