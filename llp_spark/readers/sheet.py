@@ -9,7 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.readers.cells import PART_JOINER, as_text, column_of, first_true, fold, is_empty, text_of, tidy
+from llp_spark.readers.cells import (
+    PART_JOINER,
+    as_text,
+    column_of,
+    first_true,
+    fold,
+    group_codes,
+    is_empty,
+    text_of,
+    tidy,
+)
 from llp_spark.readers.cluster import Cluster
 from llp_spark.readers.files import (
     JSON_SUFFIXES,
@@ -109,6 +119,14 @@ class Sheet:
     def strings(self, column: int) -> list[str]:
         """A column as a list of text, with "" for an empty cell."""
         return self.text(column).fill_null("").to_pylist()
+
+    def groups(self, columns: Sequence[int], within: np.ndarray | None = None) -> np.ndarray:
+        """A number for each row, the same for rows that are alike in these columns and in their group of `within`.
+
+        The numbers start from zero, in order of appearance.
+        """
+        outer = [] if within is None else [pa.array(within)]
+        return group_codes([*outer, *map(self.text, columns)])
 
     def place(self, row: int) -> str:
         """Where a row is, for a message: `results.csv, line 9`."""

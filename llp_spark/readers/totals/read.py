@@ -14,15 +14,16 @@ from llp_spark.readers.cluster import Cluster
 from llp_spark.readers.keys import KeyField
 from llp_spark.readers.layout import COUNTS, SKIP, ProportionsLayout, option
 from llp_spark.readers.sheet import MAX_ROWS, Sheet, read_sheet
-from llp_spark.readers.totals.bag_lines import MISSING_REMEDY, find_bag_rows, show_keys
-from llp_spark.readers.totals.classes import Known, confirm_classes, with_total_labels
 from llp_spark.readers.totals.dicts import as_table
-from llp_spark.readers.totals.doubts import check_no_grand_total, check_no_rival_total
 from llp_spark.readers.totals.roles import Roles, named_roles, with_numbers
-from llp_spark.readers.totals.shares import check_values, compute_shares
-from llp_spark.readers.totals.tabulation import Tabulation, plain_names, sort_classes, tabulate
+from llp_spark.readers.totals.rows.matching import MISSING_REMEDY, BagRows, find_bag_rows, show_keys
+from llp_spark.readers.totals.tabulation import Tabulation, plain_names, tabulate
 from llp_spark.readers.totals.tally import Tally, rate_note
-from llp_spark.readers.totals.units import settle_units
+from llp_spark.readers.totals.values.checks import check_values
+from llp_spark.readers.totals.values.classes import Known, confirm_classes, with_total_labels
+from llp_spark.readers.totals.values.doubts import check_no_grand_total, check_no_rival_total
+from llp_spark.readers.totals.values.shares import make_totals
+from llp_spark.readers.totals.values.units import settle_units
 
 log = logging.getLogger("llp_spark")
 
@@ -31,6 +32,7 @@ log = logging.getLogger("llp_spark")
 class Job:
     """What the job knows beside the table.
 
+    known_classes: given some names, those that a model, a class order or a taxonomy has as classes.
     check_bags_are_whole: refuses data that lack some rows of a bag. It is called if counts are out of those rows.
     """
 
@@ -42,7 +44,9 @@ class Job:
 class TableReading:
     """How a table was read. The parts of a large one share all of it but the `tally`.
 
-    names: its reported classes. column_notes: what the user should know of its columns.
+    names: its reported classes.
+    is_out_of_rows: some counts have no total, so the remainder comes from the bag's rows.
+    column_notes: what the user should know of its columns.
     """
 
     roles: Roles
@@ -53,7 +57,7 @@ class TableReading:
     tally: Tally
 
     def notes(self, table_rows: int, totals: Totals, counts: np.ndarray) -> tuple[str, ...]:
-        """`counts`: of each class, over all bags."""
+        """What to tell the user. `counts`: of each class, over all bags."""
         rate = [rate_note(totals, counts)] if self.is_out_of_rows else []
         return (*self.column_notes, *self.tally.notes(table_rows), *rate)
 
@@ -62,8 +66,11 @@ class TableReading:
 class ReportedProportions:
     """A table of proportions that waits for the data's bags.
 
-    If `sheet` is a part of the table, `labels`, `listed_bags` and `listed_rows` are the whole's, and `settled` is the
-    first part's.
+    A large table is read in parts. `sheet` is then one part, and the last four fields tell it about the others:
+
+    labels: the classes of the whole table, if it is long.
+    listed_bags, listed_rows: how many bags and rows the whole table has.
+    settled: how the first part was read. The other parts follow it.
     """
 
     sheet: Sheet
@@ -81,64 +88,81 @@ class ReportedProportions:
         return self.read(keys, rows)[0]
 
     def read(self, keys: pa.Array, rows: np.ndarray) -> tuple[Totals, TableReading]:
-        keys, layout, settled = _checked_keys(keys, rows), self.layout, self.settled
+        """As `match`, and also how the table was read."""
+        keys = _checked_keys(keys, rows)
+        layout = self.layout
+        settled = self.settled
 
-        # 1. Find the rows that are bags, and add them up.
+        # 1. Find the rows that are bags.
         found = find_bag_rows(self.sheet, self.roles, self.fields, keys, layout, is_part=settled is not None)
-        roles = settled.roles if settled else with_numbers(self.roles, found.sheet, self.sheet, layout)
-        listed = tabulate(found, roles, keys, rows.astype(float), layout, self._more_labels(found.sheet))
-        skipped = _without_totals(listed)
-        table = listed.of_bags(~skipped)
 
-        # 2. Settle the classes and the unit.
+        # 2. Find the columns of numbers.
+        roles = settled.roles if settled else with_numbers(self.roles, found.sheet, self.sheet, layout)
+
+        # 3. Lay the numbers out as bags × classes, adding up the parts of each count.
+        all_bags = tabulate(found, roles, keys, rows.astype(float), layout, self._more_labels(found.sheet))
+        skipped = _without_totals(all_bags)
+        table = all_bags.of_bags(~skipped)
+
+        # 4. Settle the classes and the unit.
         if settled:
             table = with_total_labels(table, [name for name in table.names if name not in settled.names])
-            notes = list(settled.column_notes)
+            column_notes = settled.column_notes
+            units = settled.units
         else:
-            check_no_rival_total(listed, found)
-            check_no_grand_total(listed)
-            table, notes = confirm_classes(table, self.job.known_classes)
-        units = settled.units if settled else settle_units(table)
+            check_no_rival_total(all_bags, found)
+            check_no_grand_total(all_bags)
+            table, column_notes = confirm_classes(table, self.job.known_classes)
+            units = settle_units(table)
+
+        # 5. Check the numbers.
         is_out_of_rows = units == COUNTS and table.has_rest_class and bool(np.isnan(table.total).any())
         if is_out_of_rows:
             self.job.check_bags_are_whole()
-
-        # 3. Check the numbers, and turn them into shares.
         miscounted = check_values(table, units)
-        totals = _totals(table, units, keys, rows, skipped)
-        blank = np.isnan(totals.shares).all(axis=1) & ~totals.is_withheld & ~skipped
-        if (blank | skipped).all() and not settled:
-            raise InputError(f"Every bag that has rows has only zeros in {self.sheet.source}. Check its columns.")
 
-        # 4. Say what was done.
+        # 6. Turn them into shares.
+        totals = make_totals(table, units, keys, rows, skipped)
+
+        # 7. Say what was done.
+        tally = self._tally(found, all_bags, totals, skipped, miscounted)
+        reading = TableReading(table.roles, table.names, units, is_out_of_rows, column_notes, tally)
+        unused_bags = found.unused_bags if self.listed_bags is None else self.listed_bags - int(tally.listed)
+        notes = reading.notes(self.listed_rows or len(self.sheet), totals, totals.rough_counts(totals.known))
+        return replace(totals, unused_bags=unused_bags, notes=notes), reading
+
+    def _more_labels(self, of_bags: Sheet) -> Sequence[str]:
+        """Classes that the rows `of_bags` may lack. A label that only other rows have is one if the job knows it."""
+        if self.roles.label is None or self.settled:
+            return self.labels
+        in_table = self.sheet.text(self.roles.label).drop_null().unique().to_pylist()
+        in_bags = of_bags.text(self.roles.label).unique().to_pylist()
+        others = sorted(set(in_table).difference(in_bags))
+        names = plain_names(others)
+        known = self.job.known_classes(names) if others else ()
+        return [*self.labels, *(label for label, name in zip(others, names, strict=True) if name in known)]
+
+    def _tally(
+        self, found: BagRows, all_bags: Tabulation, totals: Totals, skipped: np.ndarray, miscounted: int
+    ) -> Tally:
+        """Count what became of the bags, and log those that teach nothing. If that is all of them, refuse."""
+        blank = np.isnan(totals.shares).all(axis=1) & ~totals.is_withheld & ~skipped
+        if (blank | skipped).all() and not self.settled:
+            raise InputError(f"Every bag that has rows has only zeros in {self.sheet.source}. Check its columns.")
         for bags, finding in ((skipped, "have no totals"), (blank, "count nobody")):
             if bags.any():
-                log.info("These bags %s: %s.", finding, show_keys(keys.filter(bags)))
-        tally = Tally(
-            listed=(listed.first_row >= 0).sum(),
+                log.info("These bags %s: %s.", finding, show_keys(all_bags.keys.filter(bags)))
+        return Tally(
+            listed=all_bags.is_listed.sum(),
             table_rows=found.rows,
             respelt=found.respelt,
             miscounted=miscounted,
             skipped=skipped.sum(),
-            skipped_rows=rows[skipped].sum(),
+            skipped_rows=totals.rows[skipped].sum(),
             blank=blank.sum(),
             withheld=totals.is_withheld.sum(),
-            absent=(table.first_row < 0).sum(),
+            absent=(~all_bags.is_listed & ~skipped).sum(),
         )
-        reading = TableReading(table.roles, table.names, units, is_out_of_rows, tuple(notes), tally)
-        unused = found.unused_bags if self.listed_bags is None else self.listed_bags - int(tally.listed)
-        told = reading.notes(self.listed_rows or len(self.sheet), totals, totals.rough_counts(totals.known))
-        return replace(totals, unused_bags=unused, notes=told), reading
-
-    def _more_labels(self, of_bags: Sheet) -> Sequence[str]:
-        """A label that only other rows have is a class if the job knows it."""
-        if self.roles.label is None or self.settled:
-            return self.labels
-        in_table = self.sheet.text(self.roles.label).drop_null().unique().to_pylist()
-        others = sorted(set(in_table).difference(of_bags.text(self.roles.label).unique().to_pylist()))
-        names = plain_names(others)
-        known = self.job.known_classes(names) if others else ()
-        return [*self.labels, *(label for label, name in zip(others, names, strict=True) if name in known)]
 
 
 def read_proportions(
@@ -155,18 +179,10 @@ def read_proportions(
     """
     bag_names = key_names(fields, layout)
     source, layout = as_table(source, bag_names, layout)
-    named = [
-        layout.label_col,
-        layout.count_col,
-        *(layout.count_col or "").split(","),
-        layout.total_col,
-        *(layout.class_cols or ()),
-        *(layout.add_up_over or ()),
-    ]
     sheet = read_sheet(
         cluster,
         source,
-        [name for name in named if name],
+        _named_columns(layout),
         keys=bag_names,
         where=layout.where,
         encoding=layout.encoding,
@@ -176,6 +192,7 @@ def read_proportions(
 
 
 def key_names(fields: Sequence[KeyField], layout: ProportionsLayout) -> list[str]:
+    """What the table calls the data's bag columns."""
     bag_names = list(layout.bag_cols or (field.name for field in fields))
     if len(bag_names) != len(fields):
         raise InputError(
@@ -183,6 +200,19 @@ def key_names(fields: Sequence[KeyField], layout: ProportionsLayout) -> list[str
             f"{len(bag_names)}. Name one for each, in the same order."
         )
     return bag_names
+
+
+def _named_columns(layout: ProportionsLayout) -> list[str]:
+    """The names that the user gave beside the key's, by which to know the header."""
+    names = [
+        layout.label_col,
+        layout.count_col,
+        *(layout.count_col or "").split(","),
+        layout.total_col,
+        *(layout.class_cols or ()),
+        *(layout.add_up_over or ()),
+    ]
+    return [name for name in names if name]
 
 
 def _checked_keys(keys: pa.Array, rows: np.ndarray) -> pa.Array:
@@ -198,39 +228,8 @@ def _without_totals(table: Tabulation) -> np.ndarray:
     """The bags to skip. Where counts are withheld, empty cells are those; so is an absent bag, unless it is skipped."""
     layout = table.layout
     if layout.suppressed_below:
-        return (table.first_row < 0) & (layout.missing_totals == SKIP)
+        return ~table.is_listed & (layout.missing_totals == SKIP)
     blank = np.asarray(np.isnan(table.values).all(axis=1))
     if blank.any() and layout.missing_totals != SKIP:
         raise table.refuse(blank, "has rows but no proportions, only empty cells", MISSING_REMEDY)
     return blank
-
-
-def _totals(table: Tabulation, units: str, keys: pa.Array, rows: np.ndarray, skipped: np.ndarray) -> Totals:
-    """`table` has the bags that are not `skipped`."""
-    layout, columns = table.layout, _class_of_each_column(table)
-    classes, found = sort_classes(columns), compute_shares(table, units)
-    shares, population = np.zeros((len(keys), len(classes))), rows.astype(float)
-    suppressed, taught = np.zeros(shares.shape, bool), ~skipped if skipped.any() else slice(None)
-    for at, name in enumerate(columns):  # the remainder may join a class that is also reported
-        shares[taught, classes.index(name)] += found.values[:, at]
-        suppressed[taught, classes.index(name)] |= found.suppressed[:, at]
-    shares[skipped], population[taught] = np.nan, found.population
-    derived = classes.index(columns[-1]) if table.has_rest_class else None
-    if derived is not None:
-        suppressed[:, derived] = False
-    marks = suppressed if layout.suppressed_below else None
-    return Totals(classes, keys, rows, shares, population, marks, layout.suppressed_below, layout.noise_scale, derived)
-
-
-def _class_of_each_column(table: Tabulation) -> tuple[str, ...]:
-    """The reported classes and then, if there is one, the class of the remainder."""
-    if table.layout.rest_label:
-        columns = (*table.names, str(table.layout.rest_label))
-    else:
-        columns = ("1", "0") if len(table.names) == 1 and table.roles.label is None else table.names
-    if len(set(columns)) < 2:
-        raise InputError(
-            f'{table.sheet.source} has only one class, "{"".join(columns[:1])}". Give each class a row of its own. If '
-            f"the table counts no others, name the remainder with {option('rest-label')}."
-        )
-    return columns

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.readers.cells import fold, group_codes
+from llp_spark.readers.cells import fold
 from llp_spark.readers.layout import COUNTS, NO_TOTAL, PER, ProportionsLayout, option
 from llp_spark.readers.numbers import holds_numbers
 from llp_spark.readers.sheet import Sheet
-from llp_spark.readers.totals import headings
-from llp_spark.readers.totals.headings import is_like
+from llp_spark.readers.totals import vocabulary
+from llp_spark.readers.totals.vocabulary import is_like
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Roles:
 
     @property
     def numbers(self) -> tuple[int, ...]:
+        """The values and then, if there is one, the total."""
         return self.values if self.total is None else (*self.values, self.total)
 
     @property
@@ -40,38 +41,55 @@ class Roles:
         return [at for at in self.parts if at not in (*self.keys, self.label)]
 
     @property
+    def adds_whatever_repeats(self) -> bool:
+        return len(self.part_columns) < len(self.parts)
+
+    @property
     def within_bag(self) -> tuple[int, ...]:
         """The columns that tell the rows of one bag apart."""
         return self.parts if self.label is None else (self.label, *self.parts)
 
     def others(self, sheet: Sheet) -> list[int]:
+        """The columns that have no role."""
         taken = {*self.keys, self.label, *self.parts, *self.numbers}
         return [at for at in range(len(sheet.names)) if at not in taken]
 
 
 def named_roles(sheet: Sheet, bag_names: Sequence[str], layout: ProportionsLayout) -> Roles:
-    """The columns that the user named, and the label."""
+    """The columns that the user named, and the label. `with_numbers` finds the rest, once the bags' rows are known."""
 
-    def named(by: str, *names: str | None) -> tuple[int, ...]:
-        return tuple(sheet.require(name, f"Check {option(by)}.") for name in names if name)
+    def named_by(option_name: str, names: Sequence[str | None] | None) -> tuple[int, ...]:
+        return tuple(sheet.require(name, f"Check {option(option_name)}.") for name in names or () if name)
 
     remedy = f"It needs a header with the bag column; if that has another name, give {option('proportions-bag-col')}."
     keys = tuple(sheet.require(name, remedy) for name in bag_names)
-    label = named("label-col", layout.label_col)
-    values = named("count-col", *_count_names(sheet, layout.count_col)) + named("class-cols", *layout.class_cols or ())
+    label = named_by("label-col", [layout.label_col])
+    values = named_by("count-col", _count_names(sheet, layout.count_col)) + named_by("class-cols", layout.class_cols)
     total_names = _total_names(sheet, layout.total_col)
-    total, total_per = named("total-col", *total_names[:1]), named("total-col", *total_names[1:])
+    total = named_by("total-col", total_names[:1])
+    total_per = named_by("total-col", total_names[1:])
     for at, times in Counter((*keys, *label, *values, *total)).items():
         if times > 1:
             raise InputError(f'The column "{sheet.names[at]}" of {sheet.source} is named for two roles. Give it one.')
-    parts = named("add-up-over", *layout.add_up_over or ())
-    roles = Roles(keys, next(iter(label), None), parts, values, next(iter(total), None), total_per=total_per)
+    roles = Roles(
+        keys=keys,
+        label=label[0] if label else None,
+        parts=named_by("add-up-over", layout.add_up_over),
+        values=values,
+        total=total[0] if total else None,
+        total_per=total_per,
+    )
+    return roles if label or layout.class_cols else _with_label(roles, sheet)
 
-    found = None if label or layout.class_cols else sheet.find(*headings.LABEL_NAMES)
-    if found not in roles.others(sheet):
+
+def _with_label(roles: Roles, sheet: Sheet) -> Roles:
+    """A column called "label" makes the table long, unless it has the only numbers: each bag's mean label is a rate."""
+    label = sheet.find(*vocabulary.LABEL_NAMES)
+    others = roles.others(sheet)
+    if label not in others:
         return roles
-    is_mean = not values and _numeric(sheet, roles.others(sheet)) == [found]  # each bag's mean label is a rate
-    return roles if is_mean else replace(roles, label=found)
+    is_rate = not roles.values and [at for at in others if _may_be_values(sheet, at)] == [label]
+    return roles if is_rate else replace(roles, label=label)
 
 
 def _count_names(sheet: Sheet, given: str | None) -> list[str]:
@@ -91,53 +109,64 @@ def _total_names(sheet: Sheet, given: str | None) -> list[str]:
 
 def with_numbers(roles: Roles, sheet: Sheet, whole: Sheet, layout: ProportionsLayout) -> Roles:
     """Add the values and the total. `sheet` has the rows of the `whole` table that are bags."""
-    others = roles.others(sheet)
-    is_empty = [column.null_count == len(sheet) for column in sheet.columns]
-    numeric = [at for at in others if _numeric(whole if is_empty[at] else sheet, [at])]
+    is_blank = [column.null_count == len(sheet) for column in sheet.columns]
+    # A class may be empty in all of the data's bags. Then the other rows show what the column holds.
+    numeric = [at for at in roles.others(sheet) if _may_be_values(whole if is_blank[at] else sheet, at)]
     if roles.label is not None:
-        _check_no_further_blocks(sheet, [at for at in numeric if not is_empty[at]], roles.label)
+        _check_no_further_blocks(sheet, [at for at in numeric if not is_blank[at]], roles.label)
     if roles.total is None and layout.total_col != NO_TOTAL and len(roles.values) + len(numeric) > 1:
         roles = _with_total(roles, sheet, numeric)
-    numeric = [at for at in numeric if at != roles.total]
     if not roles.values:
-        roles = replace(roles, values=tuple(numeric) if roles.label is None else _long_values(sheet, numeric, layout))
+        left = [at for at in numeric if at != roles.total]
+        roles = replace(roles, values=tuple(left) if roles.label is None else _long_values(sheet, left, layout))
     _check_value_names(sheet, roles.values)
     return roles
 
 
-def _numeric(sheet: Sheet, columns: Sequence[int]) -> list[int]:
-    return [
-        at for at in columns if (at or not is_like(sheet.names[0], headings.ROW_NUMBERS)) and holds_numbers(sheet, at)
-    ]
+def _may_be_values(sheet: Sheet, column: int) -> bool:
+    numbers_the_rows = column == 0 and is_like(sheet.names[0], vocabulary.ROW_NUMBERS)
+    return not numbers_the_rows and holds_numbers(sheet, column)
 
 
 def _with_total(roles: Roles, sheet: Sheet, numeric: Sequence[int]) -> Roles:
+    """The total is the column with a defined name or, as a guess, one whose name resembles a total."""
+
+    def may_be_total(at: int) -> bool:
+        return roles.label is None or _is_one_per_part(sheet, roles, at)
+
     names = {at: fold(sheet.names[at]) for at in numeric}
-    defined = [at for at in numeric if names[at] in headings.TOTAL_NAMES]
-    alike = [at for at in numeric if is_like(sheet.names[at], headings.LIKE_SIZE)]
-    if not roles.values and {"y", "yes", "p"}.intersection(names.values()):  # then "n" may be a class
+    defined = [at for at in numeric if names[at] in vocabulary.TOTAL_NAMES and may_be_total(at)]
+    n_may_mean_no = not roles.values and not vocabulary.BESIDE_NO.isdisjoint(names.values())
+    if n_may_mean_no:
         defined = [at for at in defined if names[at] != "n"]
-    if roles.label is not None:
-        defined, alike = ([at for at in found if _is_one_per_part(sheet, roles, at)] for found in (defined, alike))
     defined = [at for at in defined if names[at] == "total"] or defined
     if len(defined) > 1:
         raise InputError(
             f"Any of {quote_some(sheet.names[at] for at in defined)} could be the total in {sheet.source}. "
             f"Name it with {option('total-col')}."
         )
-    found = defined or (alike[:1] if roles.values else alike)
-    return replace(roles, total=found[0], total_is_guess=not defined) if len(found) == 1 else roles
+    if defined:
+        return replace(roles, total=defined[0])
+
+    alike = [at for at in numeric if is_like(sheet.names[at], vocabulary.LIKE_SIZE) and may_be_total(at)]
+    # Of several, one is picked only if the values are named. Otherwise the rest would be taken for classes.
+    if len(alike) == 1 or (alike and roles.values):
+        return replace(roles, total=alike[0], total_is_guess=True)
+    return roles
 
 
 def _is_one_per_part(sheet: Sheet, roles: Roles, column: int) -> bool:
     """A total is the same for each class; an "n" that varies counts the class."""
-    parts = [sheet.text(at) for at in (*roles.keys, *roles.parts)]
-    return group_codes([*parts, sheet.text(column)]).max() == group_codes(parts).max()
+    parts = sheet.groups([*roles.keys, *roles.parts])
+    return sheet.groups([column], within=parts).max() == parts.max()
 
 
 def _long_values(sheet: Sheet, numeric: Sequence[int], layout: ProportionsLayout) -> tuple[int, ...]:
-    usual = headings.VALUE_NAMES if layout.units in (None, COUNTS) else headings.VALUE_NAMES[::-1]
-    choices = [at for name in usual for at in numeric if fold(sheet.names[at]) == name][:1] or numeric
+    """The one column of values in a long table. Of several with defined names, the one that suits the unit."""
+    counts_first = vocabulary.VALUE_NAMES
+    preferred = counts_first if layout.units in (None, COUNTS) else counts_first[::-1]
+    defined = [at for name in preferred for at in numeric if fold(sheet.names[at]) == name]
+    choices = defined[:1] or numeric
     if len(choices) == 1:
         return tuple(choices)
     listed = f"could be any of {quote_some(sheet.names[at] for at in choices)}" if choices else "are in no column"

@@ -9,19 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.grammar.patterns import matches
 from llp_spark.proportions.bags.totals import show_key
-from llp_spark.readers.cells import encode, first_rows, group_codes, is_empty
+from llp_spark.readers.cells import encode, first_true, group_codes, is_empty
 from llp_spark.readers.layout import COUNTS, ProportionsLayout, option
 from llp_spark.readers.numbers import read_numbers
 from llp_spark.readers.sheet import Sheet
-from llp_spark.readers.totals import headings
-from llp_spark.readers.totals.adding_up import add_columns, add_rows, counted_once
-from llp_spark.readers.totals.bag_lines import BagLines
-from llp_spark.readers.totals.bag_totals import add_totals
-from llp_spark.readers.totals.contests import check_no_repeats, check_one_contest, keep_filled, refined
+from llp_spark.readers.totals import vocabulary
 from llp_spark.readers.totals.roles import Roles
-from llp_spark.readers.totals.sums import is_clearly_more, make_a_whole
+from llp_spark.readers.totals.rows.adding_up import add_columns, add_rows, counted_once
+from llp_spark.readers.totals.rows.bag_totals import add_totals
+from llp_spark.readers.totals.rows.contests import check_one_contest
+from llp_spark.readers.totals.rows.filters import keep_filled
+from llp_spark.readers.totals.rows.matching import BagRows
+from llp_spark.readers.totals.rows.repeats import check_no_repeats
+from llp_spark.readers.totals.sums import is_clearly_more, make_a_whole, noise_of_sum
 
 MAX_CELLS = 100_000_000  # bags × classes, in long form
 _FAR_OVER = 2  # times their total: neither noise nor a miscount takes counts so far
@@ -59,10 +60,22 @@ class Tabulation:
 
     @property
     def has_rest_class(self) -> bool:
+        """Whether those whom the values do not count are a class, as the negatives are beside positives."""
         return bool(self.layout.rest_label) or len(self.names) == 1
 
     @property
+    def has_several(self) -> bool:
+        """Whether a bag has several values, which could add up to something."""
+        return len(self.names) > 1
+
+    @property
+    def is_listed(self) -> np.ndarray:
+        """Which bags the table has."""
+        return self.first_row >= 0
+
+    @property
     def value_names(self) -> list[str]:
+        """What the sheet calls the columns of values."""
         return [self.sheet.names[at] for at in self.roles.values]
 
     @property
@@ -77,7 +90,8 @@ class Tabulation:
 
     def refuse(self, bags: np.ndarray, problem: str, remedy: str) -> InputError:
         """An error about the first of the `bags` that are true, which counts the rest."""
-        more, at = f", the first of {bags.sum():,} such bags" if bags.sum() > 1 else "", int(np.argmax(bags))
+        at = first_true(bags)
+        more = f", the first of {bags.sum():,} such bags" if bags.sum() > 1 else ""
         place = self.sheet.place(self.first_row[at])
         return InputError(f'Bag "{show_key(self.keys[at].as_py())}" {problem} ({place}){more}. {remedy}')
 
@@ -85,7 +99,9 @@ class Tabulation:
 def sort_classes(names: Iterable[str]) -> tuple[str, ...]:
     """Sorted as text, or by value if all are whole numbers."""
     names = sorted(set(names))
-    return tuple(sorted(names, key=int) if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names) else names)
+    if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names):
+        names.sort(key=int)
+    return tuple(names)
 
 
 def plain_names(names: Sequence[str]) -> tuple[str, ...]:
@@ -94,104 +110,168 @@ def plain_names(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name.removesuffix(".0") if whole else name for name in names)
 
 
+@dataclass(frozen=True)
+class _Entries:
+    """Rows of a sheet, each with its bag, its slot, its `values` (rows × columns) and its total.
+
+    A row fills one slot of the tabulation: a bag's whole line if the table is wide, and one class of it if it is long.
+    """
+
+    sheet: Sheet
+    bags: np.ndarray
+    slots: np.ndarray
+    values: np.ndarray
+    totals: np.ndarray
+
+    def filter(self, kept: np.ndarray) -> "_Entries":
+        return _Entries(
+            self.sheet.filter(kept), self.bags[kept], self.slots[kept], self.values[kept], self.totals[kept]
+        )
+
+
 def tabulate(
-    found: BagLines, roles: Roles, keys: pa.Array, rows: np.ndarray, layout: ProportionsLayout, labels: Sequence[str]
+    found: BagRows, roles: Roles, keys: pa.Array, rows: np.ndarray, layout: ProportionsLayout, labels: Sequence[str]
 ) -> Tabulation:
-    """`labels`: classes of a long table that these rows need not hold."""
-    sheet, bags, size = found.sheet, found.bags, len(keys)
-    first_row = np.full(size, -1)
-    first_row[bags[::-1]] = np.arange(len(bags))[::-1]
-    names = sheet.short_names(roles.values)
-    said = headings.SHARES if names == ["label"] else headings.units_named(names)
-    units = {at: COUNTS if at == roles.total else layout.units or said for at in roles.numbers}
-    columns = read_numbers(sheet, units, layout)
-    values = np.column_stack([column.values for column in columns[: len(names)]])
-    totals = np.full(len(sheet), np.nan) if roles.total is None else columns[-1].values
-    added_columns = len(names) if layout.count_col else 1
-    if added_columns > 1:
-        names, values = [" + ".join(names)], add_columns(sheet, roles, values, layout)
+    """Lay the rows out as bags × classes. `labels`: classes of a long table that these rows need not hold."""
+    # 1. Read the numbers.
+    names = found.sheet.short_names(roles.values)
+    said_units = vocabulary.SHARES if names == ["label"] else vocabulary.units_named(names)  # a mean label is a rate
+    entries, signed = _read_entries(found, roles, layout.units or said_units, layout)
 
-    # A row fills one cell of a grid: a bag's whole line if the table is wide, and one class of it if it is long.
-    cells, width = bags, 1
+    # 2. Add up the columns that are parts of one count.
+    columns_added = len(names) if layout.count_col else 1
+    if columns_added > 1:
+        names = [" + ".join(names)]
+        entries = replace(entries, values=add_columns(entries.sheet, roles, entries.values, layout))
+
+    # 3. In a long table, the labels are the classes.
     if roles.label is not None:
-        kept = _labelled_rows(sheet, roles.label, values[:, 0])
-        sheet, bags, values, totals = sheet.filter(kept), bags[kept], values[kept], totals[kept]
-        names, positions = _labels(sheet, roles.label, labels, size)
-        cells, width = bags * len(names) + positions, len(names)
-    parts = parts_are_shares = 0
-    if np.bincount(cells).max(initial=0) > 1:
-        groups = group_codes([pa.array(cells)])
-        check_no_repeats(sheet, roles, groups)
-        kept = counted_once(sheet, roles, groups, values, layout)
-        sheet, bags, cells, values, totals = sheet.filter(kept), bags[kept], cells[kept], values[kept], totals[kept]
-        groups, of_parts = group_codes([pa.array(cells)]), refined(bags, sheet, roles.parts)
-        part_sums = np.bincount(of_parts, np.nansum(values, axis=1))[:, None]
-        parts, parts_are_shares = np.bincount(groups).max(), make_a_whole(part_sums) is not None
-        cells, values = cells[first_rows(groups)], add_rows(sheet.place, groups, values, layout)
+        entries, names = _by_label(entries, roles.label, labels, len(keys))
 
-    grid = np.full((size * width, values.shape[1]), np.nan if layout.suppressed_below else 0.0)
-    grid[cells] = values
-    grid = grid.reshape(size, len(names))
-    has_number = np.bincount(cells // max(width, 1), ~np.isnan(values).all(axis=1), size) > 0
-    grid[~has_number] = np.nan
-    if roles.label is not None and len(sheet):
-        _check_long(sheet, roles, bags, is_clearly_more(np.nansum(grid) / layout.count_scale, rows.sum()), layout.where)
-        _check_spellings(sheet.source, names, grid)
-    total = add_totals(sheet, roles, bags, totals, grid, rows)
+    # 4. Add up the rows that are parts of one count, and put each count in its place.
+    if _most_in_a_slot(entries) > 1:
+        entries = _counted_once(entries, roles, layout)
+    rows_added = _most_in_a_slot(entries)
+    slots, counts = _add_slots(entries, layout) if rows_added > 1 else (entries.slots, entries.values)
+    values = _lay_out(slots, counts, len(keys), len(names), layout)
+    if roles.label is not None and len(entries.sheet):
+        _check_long(entries, roles, names, values, rows, layout)
 
-    # A total is scaled with the counts, unless they show that it was not multiplied.
+    # 5. Find each bag's total. It is scaled with the counts, unless they show that it was not multiplied.
+    total = add_totals(entries.sheet, roles, entries.bags, entries.totals, values, rows)
     scale = layout.count_scale
-    total_scale = 1 if np.nansum(grid[~np.isnan(total)]) > _FAR_OVER * np.nansum(total) else scale
-    noise = layout.noise_scale * (max(parts, 1) * added_columns) ** 0.5 / scale
+    are_far_over = np.nansum(values[~np.isnan(total)]) > _FAR_OVER * np.nansum(total)
     return Tabulation(
         keys=keys,
         rows=rows,
         names=plain_names(names),
-        values=np.divide(grid, scale, out=grid),
-        total=total / total_scale,
-        first_row=first_row,
-        said_units=said,
-        signed=tuple(column.percent for column in columns[: len(roles.values)]),
-        were_added=parts > 1,
-        parts_are_shares=parts > 1 and bool(parts_are_shares),
+        values=np.divide(values, scale, out=values),
+        total=total if are_far_over else total / scale,
+        first_row=_first_row_of_each(found.bags, len(keys)),
+        said_units=said_units,
+        signed=signed,
+        were_added=rows_added > 1,
+        parts_are_shares=rows_added > 1 and _each_part_is_a_whole(entries, roles),
         sheet=found.sheet,
         roles=roles,
-        layout=replace(layout, noise_scale=noise, suppressed_below=layout.suppressed_below / scale),
+        layout=replace(
+            layout,
+            noise_scale=noise_of_sum(layout, rows_added * columns_added) / scale,
+            suppressed_below=layout.suppressed_below / scale,
+        ),
     )
 
 
-def _labelled_rows(sheet: Sheet, label: int, values: np.ndarray) -> np.ndarray:
-    unlabelled, name = is_empty(sheet.columns[label]), sheet.names[label]
-    for row in np.flatnonzero(unlabelled & (np.abs(values) > 0))[:1]:
+def _read_entries(
+    found: BagRows, roles: Roles, units: str | None, layout: ProportionsLayout
+) -> tuple[_Entries, tuple[bool, ...]]:
+    """The rows, with their bags as their slots; and whether each column of values has percent signs."""
+    columns = read_numbers(found.sheet, {at: COUNTS if at == roles.total else units for at in roles.numbers}, layout)
+    totals = np.full(len(found.sheet), np.nan) if roles.total is None else columns.pop().values
+    values = np.column_stack([column.values for column in columns])
+    signed = tuple(column.percent for column in columns)
+    return _Entries(found.sheet, found.bags, found.bags, values, totals), signed
+
+
+def _by_label(entries: _Entries, label: int, more_labels: Sequence[str], bags: int) -> tuple[_Entries, list[str]]:
+    """The rows that have a label, with a slot for each bag and label; and the distinct labels."""
+    sheet = entries.sheet
+    has_no_label = is_empty(sheet.columns[label])
+    counts_no_class = has_no_label & (np.abs(entries.values[:, 0]) > 0)
+    if counts_no_class.any():
         raise InputError(
-            f'"{name}" is empty ({sheet.place(row)}). Fill it in or, if such rows count no class, leave them out with '
-            f"{keep_filled(name)}."
+            f'"{sheet.names[label]}" is empty ({sheet.place(first_true(counts_no_class))}). Fill it in or, if such '
+            f"rows count no class, leave them out with {keep_filled(sheet.names[label])}."
         )
-    return ~unlabelled
-
-
-def _labels(sheet: Sheet, label: int, more: Sequence[str], bags: int) -> tuple[list[str], np.ndarray]:
-    """The distinct labels, and each row's position among them."""
-    names, positions = encode(pa.concat_arrays([sheet.text(label), pa.array(more, pa.string())]))
+    entries = entries.filter(~has_no_label)
+    names, positions = encode(pa.concat_arrays([entries.sheet.text(label), pa.array(more_labels, pa.string())]))
     if bags * len(names) > MAX_CELLS:
         raise InputError(
             f"{sheet.source} has {bags:,} bags and {len(names):,} classes; the limit is {MAX_CELLS:,} pairs. "
             f"Check {option('label-col')}, or merge rare classes."
         )
-    return names.to_pylist(), positions[: len(sheet)]
+    slots = entries.bags * len(names) + positions[: len(entries.sheet)]
+    return replace(entries, slots=slots), names.to_pylist()
 
 
-def _check_long(sheet: Sheet, roles: Roles, bags: np.ndarray, exceeds_rows: bool, where: str | None) -> None:
-    """The columns that are added up over may hide contests too, if the counts then exceed the rows."""
-    assert roles.label is not None
-    columns = [*roles.others(sheet), *(roles.parts if exceeds_rows else ())]
-    if columns and (classes := ~matches(sheet.text(roles.label), headings.LIKE_TOTAL)).any():
-        check_one_contest(sheet.filter(classes), roles, columns, bags[classes], where)
+def _most_in_a_slot(entries: _Entries) -> int:
+    return int(np.bincount(entries.slots).max(initial=1))
 
 
-def _check_spellings(source: str, names: list[str], grid: np.ndarray) -> None:
-    spellings: dict[str, int] = {}
+def _counted_once(entries: _Entries, roles: Roles, layout: ProportionsLayout) -> _Entries:
+    """The rows to add up: without those that a row of totals counts again."""
+    slots = group_codes([pa.array(entries.slots)])
+    check_no_repeats(entries.sheet, roles, slots)
+    return entries.filter(counted_once(entries.sheet, roles, slots, entries.values, layout))
+
+
+def _add_slots(entries: _Entries, layout: ProportionsLayout) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct slots, and the sum of each one's rows."""
+    slots, codes = encode(pa.array(entries.slots))
+    return slots.to_numpy(), add_rows(entries.sheet.place, codes, entries.values, layout)
+
+
+def _each_part_is_a_whole(entries: _Entries, roles: Roles) -> bool:
+    parts = entries.sheet.groups(roles.parts, within=entries.bags)
+    sums = np.bincount(parts, np.nansum(entries.values, axis=1))
+    return make_a_whole(sums[:, None]) is not None
+
+
+def _lay_out(slots: np.ndarray, counts: np.ndarray, bags: int, classes: int, layout: ProportionsLayout) -> np.ndarray:
+    """Bags × classes. A class that a bag does not list is zero, unless it may be withheld or the bag has no number."""
+    slot_width = counts.shape[1]
+    slots_per_bag = classes // slot_width
+    values = np.full((bags * slots_per_bag, slot_width), np.nan if layout.suppressed_below else 0.0)
+    values[slots] = counts
+    values = values.reshape(bags, classes)
+    has_number = np.zeros(bags, bool)
+    has_number[slots[~np.isnan(counts).all(axis=1)] // slots_per_bag] = True
+    values[~has_number] = np.nan
+    return values
+
+
+def _first_row_of_each(bags: np.ndarray, size: int) -> np.ndarray:
+    first_row = np.full(size, -1)
+    first_row[bags[::-1]] = np.arange(len(bags))[::-1]  # backwards, so that a bag's first row is written last
+    return first_row
+
+
+def _check_long(
+    entries: _Entries, roles: Roles, names: list[str], values: np.ndarray, rows: np.ndarray, layout: ProportionsLayout
+) -> None:
+    """A long table must hold one contest, and spell each class one way."""
+    suspects = roles.others(entries.sheet)
+    if is_clearly_more(np.nansum(values) / layout.count_scale, rows.sum()):
+        suspects += roles.parts  # what was added up over may have been contests
+    check_one_contest(entries.sheet, roles, suspects, entries.bags, layout.where)
+
+    first_spelt: dict[str, int] = {}
     for at, name in enumerate(names):
-        earlier = spellings.setdefault(" ".join(name.casefold().split()), at)
-        if earlier != at and not (grid[:, [earlier, at]] > 0).all(axis=1).any():
-            raise InputError(f"{quote_some([names[earlier], name])} in {source} look like one class. Spell it one way.")
+        earlier = first_spelt.setdefault(" ".join(name.casefold().split()), at)
+        if earlier == at:
+            continue
+        share_a_bag = ((values[:, earlier] > 0) & (values[:, at] > 0)).any()
+        if not share_a_bag:
+            raise InputError(
+                f"{quote_some([names[earlier], name])} in {entries.sheet.source} look like one class. Spell it one way."
+            )

@@ -40,7 +40,7 @@ class Tally(NamedTuple):
             (self.absent, "The proportions lack {n} bag{s} of the data, taken as withheld: under the threshold."),
         )
         return [
-            note.format(n=f"{count:,.0f}", s="s" * int(count > 1), rows=self.skipped_rows)
+            note.format(n=f"{count:,.0f}", s="s" if count > 1 else "", rows=self.skipped_rows)
             for count, note in findings
             if count
         ]

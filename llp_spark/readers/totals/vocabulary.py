@@ -10,6 +10,7 @@ SHARES = "shares"  # fractions or percentages
 # The names that docs/proportions.md defines.
 LABEL_NAMES = ("label", "class")
 TOTAL_NAMES = ("total", "n", "impressions")
+BESIDE_NO = frozenset(("y", "yes", "p"))  # beside one of these columns, "n" may be a class and no total
 TOTAL = r"\W*totals?\W*"  # as a label, or in a column that is added up over
 _UNITS_OF_VALUES = {"count": COUNTS, "conversions": COUNTS, "proportion": SHARES, "rate": SHARES, "pct": PERCENTAGES}
 VALUE_NAMES = tuple(_UNITS_OF_VALUES)
@@ -18,15 +19,22 @@ _SAYS_PERCENT = r".*%.*|(.*[\W_])?(pct|percent(age)?)([\W_].*)?"
 # What programs call the row numbers that they add.
 ROW_NUMBERS = r"|unnamed: \d+|_c0|__index_level_0__|index|level_0|\.\.\.1"
 
-# Resemblances.
+# Resemblances, as patterns for `is_like`.
+# The sum of other rows or columns.
 LIKE_TOTAL = r".*total.*|all( (modes|votes))?|overall|sum(me)?|(ins)?gesamt|totaal"
+# How many individuals a bag has in all.
 LIKE_SIZE = rf"{LIKE_TOTAL}|(bag|n)?[ _]?(size|rows)|population|trials|denominator"
+# A head count that takes in several classes.
 LIKE_CROWD = rf"{LIKE_TOTAL}|.*(registered|eligible|electorate|voters|ballots|turnout|counter).*|households|population"
+# Units.
 LIKE_SHARE = r".*(proportion|share|frac|rate|ratio|perc|pct|prop|ctr|cvr|turnout).*"
 LIKE_OTHER_UNIT = r".*per[ _]?(\d+ ?(k|m|,?000)|mille|million|thousand).*|.*‰.*|(.*[\W_])?bps"
+# What names a part of a bag, though it may hold numbers.
 LIKE_PART = r"(.*[\W_])?(id|code|nr|no\.|number|precinct|ward|district|year|month|week|day)"
 _AMOUNT = r"(.*[\W_])?(fips|zip|median|mean|avg|average|income|spend|cost|revenue)([\W_].*)?"
+# Numbers that count no class.
 LIKE_FIGURE = rf"{LIKE_PART}|{_AMOUNT}|.*(diff|margin|majority|swing).*"
+# The text columns of a long table.
 LIKE_CONTEST = r"(.*[\W_])?(office|contest|race|election|question|measure|metric|variable|topic)(.?(name|id|type))?"
 LIKE_LABEL = r"(candidate|choice|answer|response)(.?name)?"
 LIKE_PARTY = r".*party.*"

@@ -14,26 +14,38 @@ _SHORT_WORD = re.compile(r"(?<![^\W\d_])[^\W\d_]{4}(?![^\W\d_])")
 def lookalikes(ours: pa.Array, theirs: pa.Array, is_taken: np.ndarray) -> list[tuple[str, str]]:
     """Each of our keys that looks like one of theirs, with that one.
 
-    Unless their key `is_taken` already, a number also looks like that number with a word, as 12 does like "Ward 12";
-    a key like itself with a remark in brackets; and a word like itself with a slip.
+    Letter case, accents and marks never tell keys apart. The weaker likenesses count only if their key is free:
+    not one that `is_taken` by another bag.
     """
     if not len(ours):
         return []
-    plain, their_plain = _plain(ours), _plain(theirs)
-    free = pc.if_else(is_taken, None, their_plain)
-    pairs = [(plain, their_plain), (_digits(plain), free), (plain, _digits(free))]
-    pairs += [(_spelt_out(ours), _spelt_out(theirs)), (_without_remark(ours), free)]
-    pairs += [(plain, pc.if_else(is_taken, None, _without_remark(theirs)))]
-    found = pc.coalesce(*(pc.index_in(keys, value_set=among, skip_nulls=True) for keys, among in pairs))
-    twins = zip(ours.filter(found.is_valid()).to_pylist(), theirs.take(found.drop_null()).to_pylist(), strict=True)
-    return list(twins) or _slips(ours, theirs.filter(~is_taken).drop_null())
+
+    def if_free(keys: pa.Array) -> pa.Array:
+        return pc.if_else(is_taken, None, keys)
+
+    our_plain = _plain(ours)
+    their_plain = _plain(theirs)
+    their_free = if_free(their_plain)
+    likenesses = [
+        (our_plain, their_plain),  # St. Mary's and st marys
+        (_digits(our_plain), their_free),  # Ward 12 and 12
+        (our_plain, _digits(their_free)),
+        (_spelt_out(ours), _spelt_out(theirs)),  # Köln and Koeln
+        (_without_remark(ours), their_free),  # Bath (part) and Bath
+        (our_plain, if_free(_without_remark(theirs))),
+    ]
+    found = pc.coalesce(*(pc.index_in(keys, value_set=among, skip_nulls=True) for keys, among in likenesses))
+    our_twins = ours.filter(found.is_valid()).to_pylist()
+    their_twins = theirs.take(found.drop_null()).to_pylist()
+    return list(zip(our_twins, their_twins, strict=True)) or _slips(ours, theirs.filter(~is_taken).drop_null())
 
 
 def taken_twins(keys: pa.Array, is_taken: np.ndarray) -> np.ndarray:
     """For each key, the position of one that `is_taken` and is written almost the same; or else its own."""
-    plain, own = _plain(keys), np.arange(len(keys))
-    twins = pc.index_in(plain, value_set=pc.if_else(is_taken, plain, None), skip_nulls=True).fill_null(-1).to_numpy()
-    return np.where(is_taken | (twins < 0), own, twins)
+    plain = _plain(keys)
+    taken = pc.if_else(is_taken, plain, None)
+    twins = pc.index_in(plain, value_set=taken, skip_nulls=True).fill_null(-1).to_numpy()
+    return np.where(is_taken | (twins < 0), np.arange(len(keys)), twins)
 
 
 def _slips(ours: pa.Array, theirs: pa.Array) -> list[tuple[str, str]]:
@@ -49,18 +61,22 @@ def _slips(ours: pa.Array, theirs: pa.Array) -> list[tuple[str, str]]:
 
 
 def _stems(key: str) -> set[str]:
+    """The key, and all that one slip makes of it."""
     key = key.lower()
     shortened = {key[:at] + key[at + 1 :] for word in _LONG_WORD.finditer(key) for at in range(*word.span())}
     pairs = (at for word in _SHORT_WORD.finditer(key) for at in range(word.start(), word.end() - 1))
-    return {key} | shortened | {key[:at] + key[at + 1] + key[at] + key[at + 2 :] for at in pairs}
+    swapped = {key[:at] + key[at + 1] + key[at] + key[at + 2 :] for at in pairs}
+    return {key} | shortened | swapped
 
 
 def _spelt_out(keys: pa.Array) -> pa.Array:
     """Plain, with "oe" for "ö" and "ss" for "ß"."""
-    return _plain(pc.replace_substring(pc.replace_substring(pc.utf8_normalize(keys, "NFKD"), "\u0308", "e"), "ß", "ss"))
+    text = pc.replace_substring(pc.utf8_normalize(keys, "NFKD"), "\N{COMBINING DIAERESIS}", "e")
+    return _plain(pc.replace_substring(text, "ß", "ss"))
 
 
 def _without_remark(keys: pa.Array) -> pa.Array:
+    """Plain, without a last part in brackets that holds no digit."""
     return _plain(pc.replace_substring_regex(keys, r"(.)[(\[][^\d()\[\]]*[)\]]$", r"\1"))
 
 
@@ -68,7 +84,7 @@ def _plain(keys: pa.Array) -> pa.Array:
     """Without letter case, accents, leading zeros, or any space or mark but one between two numbers."""
     text = pc.utf8_lower(pc.utf8_normalize(keys, "NFKD"))
     text = pc.replace_substring_regex(text, r"(\d)\.0+\b", r"\1")
-    text = pc.replace_substring_regex(text, r"0*(\d+)", r"#\1")
+    text = pc.replace_substring_regex(text, r"0*(\d+)", r"#\1")  # the # keeps 1-23 apart from 12-3
     return pc.replace_substring_regex(text, r"(#\d)|[^\p{L}\d]", r"\1")
 
 
