@@ -42,9 +42,11 @@ class TaxonomyLayout:
         return [name for name in (self.node_col, self.parent_col, *self.level_cols) if name]
 
     @property
-    def headings(self) -> list[str]:
+    def known_names(self) -> list[str]:
+        """The column names by which to know a header."""
         levels = [f"{word} {depth}" for word in LEVEL_WORDS for depth in (1, 2)]
         return [*self.named_cols, *NODES, *PARENTS, *NAMES, *PATHS, *levels]
 
     def allows(self, form: str) -> bool:
+        """Whether the user named this form, or none."""
         return self.form in (None, form)

@@ -12,26 +12,31 @@ from llp_spark.readers.cluster import Cluster
 from llp_spark.readers.layout import ProportionsLayout
 from llp_spark.readers.numbers import read_numbers
 from llp_spark.readers.sheet import read_sheet
-from llp_spark.readers.taxonomies.columns import tree_of_edge_list
+from llp_spark.readers.taxonomies.forms.columns import tree_of_edge_list
 from llp_spark.readers.taxonomies.layout import TaxonomyLayout
 from llp_spark.taxonomy.hierarchy import AnyHierarchy, Hierarchy, check_counts
 from llp_spark.taxonomy.paths import paths_of
 
 _COLUMNS = ("node", "parent", "path", "count")
 _REMEDY = "Give the whole table that `taxonomy weights` wrote."
+_EXACT_BELOW = 2**53  # a double holds every whole number up to here
+_SUM_TOLERANCE = 1e-9  # relative; weighted counts are added up in another order than when they were written
 
 
 def weights_table(taxonomy: Hierarchy) -> pa.Table:
-    tree, weights = taxonomy.tree, taxonomy.weights
-    nodes, counts = pa.array(tree.nodes, pa.string()), weights.counts
-    whole = counts[0] < 2**53 and (counts == np.round(counts)).all()
+    """One row for each node, from the root down, as `taxonomy weights` writes it."""
+    tree = taxonomy.tree
+    weights = taxonomy.weights
+    counts = weights.counts
+    nodes = pa.array(tree.nodes, pa.string())
+    are_whole = counts[0] < _EXACT_BELOW and (counts == np.round(counts)).all()
     return pa.table(
         {
             "node": nodes,
             "parent": nodes.take(pa.array(tree.parents, mask=tree.parents < 0)),
             "path": pa.array(paths_of(tree, taxonomy.separator), pa.string()),
             "depth": tree.depths,
-            "count": counts.astype(np.int64) if whole else counts,
+            "count": counts.astype(np.int64) if are_whole else counts,
             "probability": weights.probabilities,
             "weight": pa.array(weights.weights, from_pandas=True),
             "harmonic_weight": weights.harmonic_weights,
@@ -53,9 +58,11 @@ def read_weights(cluster: Cluster | None, source: Any, taxonomy: AnyHierarchy) -
 
     counts = np.bincount(tree.positions(nodes), stored, len(tree))
     labelled = np.where(tree.is_leaf, counts, 0)
-    for at in np.flatnonzero(~np.isclose(tree.subtree_sums(labelled), counts, rtol=1e-9, atol=0))[-1:]:
+    is_wrong = ~np.isclose(tree.subtree_sums(labelled), counts, rtol=_SUM_TOLERANCE, atol=0)
+    if is_wrong.any():
+        lowest = np.flatnonzero(is_wrong)[-1]
         raise InputError(
-            f'In {sheet.source}, the count of "{tree.nodes[at]}" is not the sum of its children\'s. {_REMEDY}'
+            f'In {sheet.source}, the count of "{tree.nodes[lowest]}" is not the sum of its children\'s. {_REMEDY}'
         )
     if taxonomy.has_nodes:
         counted = np.flatnonzero(labelled)

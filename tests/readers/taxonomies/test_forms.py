@@ -378,7 +378,7 @@ def test_an_offered_column_is_one_word_to_a_shell(read):
 
 @pytest.mark.parametrize(
     ("limit", "name", "text"),
-    [("read.MAX_LINES", "a.txt", "R a / R b / a x / a y"), ("nested.MAX_CHARACTERS", "a.json", '{"A": ["a"]}')],
+    [("read.MAX_LINES", "a.txt", "R a / R b / a x / a y"), ("forms.nested.MAX_CHARACTERS", "a.json", '{"A": ["a"]}')],
 )
 def test_a_file_past_the_limit_is_refused(read, monkeypatch, limit, name, text):
     monkeypatch.setattr(f"llp_spark.readers.taxonomies.{limit}", 2)
