@@ -143,6 +143,20 @@ def test_a_key_that_pandas_merged_fills_its_rows(tmp_path):
     assert cells(read_sheet(None, tmp_path / "book.xlsx", ["day", "shop"]))["day"] == ["mon", "mon", "tue"]
 
 
+@pytest.mark.parametrize(
+    ("source", "suffix"),
+    [("a.CSV.gz", "csv"), ("s3://b/a.xlsx#2024.1", "xlsx"), ("v1.2#3.json", "json"), ("v1.2/a", ""), ({}, "")],
+)
+def test_a_file_is_known_by_the_end_of_its_name(source, suffix):
+    assert files.suffix_of(source) == suffix
+
+
+def test_broken_json_is_refused_with_its_place(tmp_path):
+    (tmp_path / "t.json").write_text('[{"bag": "a"},\n {"bag": }]')
+    with pytest.raises(InputError, match=r"is not JSON: .*line 2, column 10"):
+        read_sheet(None, tmp_path / "t.json")
+
+
 def test_a_file_of_totals_is_read_without_pyspark(saved):
     program = """
 import sys, numpy, pyarrow
