@@ -35,6 +35,7 @@ from llp_spark.readers.headers import Wanted, describe_names
 from llp_spark.readers.parsers import ParsedTable, parse_delimited, parse_records, parse_workbook
 
 MAX_ROWS = 20_000_000
+_SHOWN_COLUMNS = 8
 _FRAME = "the DataFrame"  # as messages call one
 
 
@@ -81,7 +82,7 @@ class Sheet:
         if len(having) > 1:
             raise InputError(
                 f'The header of {self.source} has several rows, and "{name}" is part of the columns '
-                f"{quote_some((self.names[at] for at in having), limit=8)}. Name one in full. {remedy}"
+                f"{quote_some((self.names[at] for at in having), limit=_SHOWN_COLUMNS)}. Name one in full. {remedy}"
             )
         if not having:
             raise InputError(f'{self.source} has no column "{name}". {self.describe_header()} {remedy}')

@@ -18,7 +18,9 @@ REST_REMEDY = (
 
 # In standard deviations of the privacy noise.
 _NOISE_REACH = 12  # no bag's sum is taken further; Laplace noise has long tails
-_RARE_NOISE = 3  # only a few bags' sums are: at most these two, added up
+_RARE_NOISE = 3  # only a few bags' sums are taken further
+
+# "A few" is at most this many bags, plus this share of all.
 _FEW_BAGS = 2
 _FEW_OF_ALL_BAGS = 0.02
 
@@ -130,7 +132,7 @@ def _falls_short(table: Tabulation, covered: np.ndarray, is_reported: np.ndarray
     rows = np.where(is_reported, table.rows, 0)
     gaps = np.where(is_reported, rows - covered, 0)
     noise = noise_of_sum(table.layout, len(table.names))
-    by_chance = 2 * np.sqrt(rows)
+    by_chance = 2 * np.sqrt(rows)  # two standard deviations of a count
     is_far_short = gaps > _SHORT_IN_ONE_BAG * rows + by_chance + _NOISE_REACH * noise
     is_short_in_all = gaps.sum() > _SHORT_IN_ALL * rows.sum() + 1 + CHANCE * noise * len(gaps) ** 0.5
     return gaps > _SHORT_IN_ALL * rows if is_short_in_all and not is_far_short.any() else is_far_short
