@@ -54,8 +54,8 @@ def read_if_text(
     if suffix in ("parquet", *WORKBOOK_SUFFIXES) or os.path.isdir(location):
         return None
     is_named_like_text = (
-        suffix in (*_TEXT_SUFFIXES, *more_suffixes)
-        or (suffix in _RARE_TEXT_SUFFIXES and "/" in location)
+        suffix in _TEXT_SUFFIXES
+        or (suffix in (*_RARE_TEXT_SUFFIXES, *more_suffixes) and "/" in location)  # else it may be a catalog table
         or location.lower().endswith(".gz")
     )
     if not is_named_like_text and not is_local_file(location):
