@@ -1,4 +1,7 @@
-"""Learn row labels from group totals, and calibrate a taxonomy to a corpus, on Spark."""
+"""Learn row labels from group totals, and calibrate a taxonomy to a corpus.
+
+`fit` and `load` need no Spark. The classes for Spark follow pyspark.ml.
+"""
 
 from importlib import import_module
 from typing import Any
@@ -15,6 +18,8 @@ _HOMES = {
     "TaxonomyClassifier": "llp_spark.ml.taxonomy_classifier",
     "TaxonomyModel": "llp_spark.ml.taxonomy_model",
     "TaxonomyRiskEvaluator": "llp_spark.ml.taxonomy_evaluator",
+    "fit": "llp_spark.local.fitting",
+    "load": "llp_spark.local.models",
 }
 
 __all__ = sorted(_HOMES)

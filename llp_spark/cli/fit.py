@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from llp_spark.ml.model import LabelProportionModel
-    from llp_spark.proportions.summary import ProportionsSummary
 
 
 def _shares(context: click.Context, option: click.Parameter, pairs: list[str] | None) -> dict[str, str] | None:
@@ -93,6 +92,7 @@ def command(
         if options[name] is None:
             raise click.UsageError(f"Missing option '--{name.replace('_', '-')}'.")
     spark = get_session()
+    from llp_spark.flow.proportions import share_error_objection
     from llp_spark.ml.increments.statistics import BagStatistics
     from llp_spark.tables.model_folder import check_can_save
 
@@ -104,7 +104,7 @@ def command(
         model = _fit_rows(spark, params, data, where, target_data, options)
     summary = model.summary
 
-    refusal = None if max_share_error is None else _gate(summary, max_share_error)
+    refusal = None if max_share_error is None else share_error_objection(summary, max_share_error)
     if replaces:  # the save would refuse too, but before the summary is shown
         refusal = refusal or model._objection({"minverdict": min_verdict})
     if refusal is None:
@@ -138,15 +138,3 @@ def _fit_rows(
     if target_data is not None:
         estimator.setParams(target=read(target_data).frame)
     return estimator.fit(source.frame).record_source(source, where)
-
-
-def _gate(summary: "ProportionsSummary", limit: float) -> str | None:
-    error = summary.trust.share_error
-    if error is None:
-        return (
-            "--max-share-error needs held-out bags, and there are too few to hold any out. Add bags, or leave it out."
-        )
-    if error > limit:
-        missed = f"{error:.4f} ({100 * error:.2f} points)"
-        return f"Held-out bags' shares are missed by {missed}, over --max-share-error {limit:g}. Check the totals."
-    return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,12 +39,23 @@ def command(model_path: str | None, output: str, overwrite: bool, **options: Any
     """Write a page about a model, or about a taxonomy and predictions in it."""
     _check_subject(model_path, options)
     _check_output(output, overwrite)
-    spark = get_session()
-    from llp_spark.ml.persistence import load_model
     from llp_spark.report.page import Report
 
-    Report(_taxonomy_or_risks(spark, options) if model_path is None else load_model(model_path, spark)).save(output)
+    subject = _taxonomy_or_risks(get_session(), options) if model_path is None else _model(model_path)
+    Report(subject).save(output)
     click.echo(f"Wrote {output}.")
+
+
+def _model(path: str) -> Any:
+    """A folder of this machine needs no Spark. Any other path is Spark's to find, if there is a Spark."""
+    if os.path.exists(os.path.expanduser(path)) or not find_spec("pyspark"):
+        from llp_spark.local.models import load
+
+        return load(path)
+    spark = get_session()
+    from llp_spark.ml.persistence import load_model
+
+    return load_model(path, spark)
 
 
 def _check_subject(model_path: str | None, options: dict[str, Any]) -> None:

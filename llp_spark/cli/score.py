@@ -50,7 +50,7 @@ def command(
     spark = get_session()
     from pyspark.sql import functions as F
 
-    from llp_spark.engine.inputs.drift import unfamiliar_categories
+    from llp_spark.engine.inputs.drift import first_rows
     from llp_spark.ml.model import LabelProportionModel
     from llp_spark.ml.persistence import load_model
     from llp_spark.tables.csv.source import as_written
@@ -71,7 +71,8 @@ def command(
     }
     destination.check(as_written(model._scored(source.frame)), record)
     check_has_rows(source, where)
-    scored = as_written(model.score(source.frame, **adjustments))  # this reads rows, so it follows the checks
+    first = first_rows(source.frame, model.encoder)
+    scored = as_written(model._score(source.frame, first, **adjustments))  # this reads rows, so it follows the checks
 
     logging.getLogger("llp_spark").info("Scoring %s into %s", data, output)
     label = F.col(quoted(f"{model['outputPrefix']}predicted_label"))
@@ -81,7 +82,7 @@ def command(
     if unscored:
         text += f" {unscored:,} could not be scored (a null vector, a wrong length, an infinity, or a number or date "
         text += "in another form), and have nulls."
-    if unfamiliar := unfamiliar_categories(source.frame, model.encoder):
+    if unfamiliar := first.unfamiliar_categories():
         text += (
             f" In the first rows, {quote_some(unfamiliar)} has none of the values that were common when the model was"
         )

@@ -1,17 +1,17 @@
-"""The fitted model of label proportions."""
+"""The fitted model of label proportions, on Spark."""
 
 import json
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.engine.inputs.features import feature_inputs
+from llp_spark.engine.inputs.drift import first_rows
+from llp_spark.engine.inputs.features import check_outputs_are_new, feature_inputs
 from llp_spark.engine.inputs.groups import weight_input
 from llp_spark.engine.passes.scoring import look_up, score_column
 from llp_spark.engine.proportions.known_shares import adjust
@@ -24,45 +24,28 @@ from llp_spark.engine.proportions.prevalence import (
     check_request,
     subgroup_shares,
 )
-from llp_spark.errors import InputError
-from llp_spark.features.encoder import Encoder
-from llp_spark.ml.params import to_names
+from llp_spark.flow.first_rows import FirstRows
+from llp_spark.flow.models import ProportionsModelBase
+from llp_spark.flow.option_values import to_names
+from llp_spark.flow.options import TotalsOptions
 from llp_spark.ml.scoring_model import Prediction, ScoringModel
-from llp_spark.proportions.model import FittedProportions, Predictor
-from llp_spark.proportions.summary import ProportionsSummary
-from llp_spark.proportions.trust.verdict import CAUTIOUS, CONFIDENT, UNINFORMATIVE
-from llp_spark.saving import tags
-from llp_spark.saving.state import from_state, to_state
+from llp_spark.proportions.model import Predictor
 from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.names import Names, column, has_column
-from llp_spark.taxonomy.back_off import back_off
 
-_VERDICTS = (UNINFORMATIVE, CAUTIOUS, CONFIDENT)
+_POSITIVE = "positive_probability"
 
 
-class LabelProportionModel(ScoringModel):
-    """Made by `LabelProportionClassifier.fit` or by `load`. `score` is for tables, and `transform` for MLlib."""
+class LabelProportionModel(ProportionsModelBase, ScoringModel):
+    """Made by `LabelProportionClassifier.fit` or by `load`. `score` is for tables, and `transform` for MLlib.
 
-    kind = "label-proportions"
-    fitted: FittedProportions
+    It also opens what `llp_spark.fit` saved:
 
-    def __init__(self, fitted: FittedProportions) -> None:
-        super().__init__()
-        self.fitted = fitted
+        model = LabelProportionModel.load("models/voters")
+        model.summary.trust.verdict
+        model.score(voters).select("id", "predicted_label", "probability")
+    """
 
-    @property
-    def classes(self) -> list[str]:
-        return list(self.summary.classes)
-
-    @property
-    def encoder(self) -> Encoder:
-        return self.fitted.feature_map.encoder
-
-    @property
-    def summary(self) -> ProportionsSummary:
-        return self.fitted.summary
-
-    @spark_errors("Cannot score the data")
     def score(
         self,
         frame: DataFrame,
@@ -75,20 +58,53 @@ class LabelProportionModel(ScoringModel):
     ) -> DataFrame:
         """Every row and column, plus `predicted_label` and `probability` in plain types that any table can hold.
 
+        `probability` is an array in the order of `classes`. With two classes, `positive_probability` is the second's.
+
+        frame: rows with the feature columns of the fit.
         proportions: the bags' totals, which the probabilities are then made to add up to.
         adapt: adjust the probabilities to the estimated shares of the rows, or of each batch that `by` names.
+        weightCol: how many individuals each row stands for in those sums; by default, the fit's weight column.
         layout: `bagCol` and the estimator's other params for reading proportions.
+
+            model.score(voters)
+            model.score(voters, "results.csv")
+            model.score(mail, adapt=True, by="week")
         """
+        first = first_rows(frame, self.encoder)
+        return self._score(frame, first, proportions, adapt=adapt, by=by, weightCol=weightCol, **layout)
+
+    @spark_errors("Cannot score the data")
+    def _score(
+        self,
+        frame: DataFrame,
+        first: FirstRows,
+        proportions: Any = None,
+        *,
+        adapt: bool = False,
+        by: Names | None = (),
+        weightCol: str | None = None,
+        **layout: Any,
+    ) -> DataFrame:
         by = to_names(by)
+        options = TotalsOptions.from_params(layout)
         check_request(proportions, layout, by, adapt=adapt, weighted=weightCol is not None)
-        scored = super().score(frame)  # before any pass, so that a wrong column or name is refused at once
         if proportions is None and not adapt:
-            return scored
-        weight = weight_input(frame, weightCol or self._fitted_weight(frame))
+            return super()._score(frame, first)
+
+        # Before any pass, so that a wrong column, name or threshold is refused at once.
+        self._check_can_score(frame)
+        added = ["predicted_label", "probability", *([_POSITIVE] if len(self.classes) == 2 else [])]
+        check_outputs_are_new(frame, [self["outputPrefix"] + name for name in added])
+        if self["threshold"] is not None:
+            self._backing_off(self["threshold"])
+        self._check_drift(first)
+        self._warn_if_uninformative()
+
+        weight = self._weight(frame, weightCol)
         if adapt:
             adjustment = adapt_to_batches(self.fitted, frame, by, weight)
         else:
-            adjustment = adjust(self.fitted, frame, proportions, layout, weight)
+            adjustment = adjust(self.fitted, frame, proportions, options, weight)
         found = self._predict_with(frame, self.fitted.predictor(adjustment.shifts), adjustment.inputs, raw=False)
         return adjustment.finished(self._with_scores(adjustment.frame, found))
 
@@ -105,81 +121,67 @@ class LabelProportionModel(ScoringModel):
     ) -> DataFrame:
         """The rows' class shares with 95% intervals: the grouping columns, `label`, `proportion`, `lower`, `upper`.
 
+        The result has a row for each group and class.
+
+        frame: rows with the feature columns of the fit.
         by: columns that name batches, such as weeks, whose shares may be anything.
         subgroups: columns that name parts of a population like the training one, such as age bands.
-        proportions, layout: the bags' totals, which the subgroups are then made to add up to. See `score`.
+        proportions, weightCol, layout: the bags' totals, which the subgroups are then made to add up to. See `score`.
+
+            model.prevalence(mail, by="week")
+            model.prevalence(voters, subgroups="age_band", proportions="results.csv")
         """
-        by, subgroups = to_names(by), to_names(subgroups)
+        by = to_names(by)
+        subgroups = to_names(subgroups)
+        options = TotalsOptions.from_params(layout)
         check_request(proportions, layout, by, subgroups=subgroups)
         names = by or subgroups
         check_groups(frame, names)
-        self._check_meanings(frame)
-        self._check_drift(frame)
+        self._check_can_score(frame)
+        self._check_drift(first_rows(frame, self.encoder))
         self._warn_if_uninformative()
-        weight = weight_input(frame, weightCol or self._fitted_weight(frame))
+        weight = self._weight(frame, weightCol)
         if proportions is None and not subgroups:
             return batch_shares(self.fitted, frame, names, weight)
-        adjustment = None if proportions is None else adjust(self.fitted, frame, proportions, layout, weight)
+        adjustment = None if proportions is None else adjust(self.fitted, frame, proportions, options, weight)
         return subgroup_shares(self.fitted, frame, names, weight, adjustment)
 
     def _spellings(self, frame: DataFrame, labelCol: str) -> list[Column]:
         labels = column(frame, labelCol)[0].cast("string")
         return [labels, F.regexp_replace(labels, r"^(-?\d+)\.0+$", "$1")]  # MLlib users keep labels as doubles
 
-    def _fitted_weight(self, frame: DataFrame) -> str | None:
-        name = json.loads(self.summary.settings).get("weightCol")
-        return name if name and has_column(frame, name) else None
+    def _weight(self, frame: DataFrame, name: str | None) -> dict[str, Column]:
+        """The named weight column; or else the fit's, if the rows have it."""
+        fitted_name = json.loads(self.summary.settings).get("weightCol")
+        if not name and fitted_name and has_column(frame, fitted_name):
+            name = fitted_name
+        return weight_input(frame, name or None)
 
     def _predict(self, frame: DataFrame, raw: bool) -> Prediction:
         self._warn_if_uninformative()
         return self._predict_with(frame, self.fitted.predictor(), {}, raw)
 
-    def _warn_if_uninformative(self) -> None:
-        if self.summary.trust.verdict == UNINFORMATIVE:
-            logging.getLogger("llp_spark").warning("The model's verdict is uninformative: see its summary.")
-
     def _predict_with(
         self, frame: DataFrame, predictor: Predictor, shift_inputs: Mapping[str, Column], raw: bool
     ) -> Prediction:
-        if len(self.classes) == 2 and self["threshold"] is None:
+        threshold = self["threshold"]
+        is_binary = len(self.classes) == 2
+        if is_binary and threshold is None:
             steps = log_odds_steps(frame, predictor, shift_inputs)
             return replace(self._from_log_odds(F.col(LOG_ODDS)), steps=steps)
 
+        answers, decide = (self.classes, None) if threshold is None else self._backing_off(threshold)
+        numbers = T.ArrayType(T.DoubleType())
+        schema = T.StructType().add("index", T.IntegerType()).add("answer", T.IntegerType()).add("probability", numbers)
+        if raw:
+            schema.add("raw", numbers)
         inputs = {**feature_inputs(frame, self.features), **shift_inputs}
-        answers, decide = self.classes, None
-        if self["threshold"] is not None:
-            tree, class_nodes = self.fitted.tree, self.fitted.class_nodes
-            if tree is None or class_nodes is None:
-                raise InputError("A threshold backs off through a taxonomy, and this model has none. Fit with one.")
-            answers, decide = list(tree.nodes), partial(back_off, tree, class_nodes, threshold=self["threshold"])
-            for name, node in zip(self.classes, class_nodes, strict=True):
-                answers[node] = name
-        fields = [T.StructField(name, T.IntegerType()) for name in ("index", "answer")]
-        fields += [T.StructField(name, T.ArrayType(T.DoubleType())) for name in ("probability", "raw")[: 1 + raw]]
-        found = score_column(frame, inputs, partial(prediction_struct, predictor, decide, raw), T.StructType(fields))
-        more = {"positive_probability": found["probability"][1]} if len(self.classes) == 2 else {}
+        found = score_column(frame, inputs, partial(prediction_struct, predictor, decide, raw), schema)
+        more = {_POSITIVE: found["probability"][1]} if is_binary else {}
         return Prediction(look_up(answers, found["answer"]), found["index"], found["probability"], found["raw"], more)
 
     def _from_log_odds(self, odds: Column) -> Prediction:
-        index, positive = (odds > 0).cast("int"), 1 / (1 + F.exp(-odds))
+        index = (odds > 0).cast("int")
+        positive = 1 / (1 + F.exp(-odds))
         probability = F.when(odds.isNotNull(), F.array(1 - positive, positive))
-        more = {"positive_probability": positive}
-        return Prediction(look_up(self.classes, index), index, probability, F.array(-odds, odds), more)
-
-    def _objection(self, options: Mapping[str, str]) -> str | None:
-        trust, least = self.summary.trust, options.get("minverdict", CAUTIOUS)
-        if least not in _VERDICTS:
-            raise InputError(f'minVerdict is "{least}", but must be one of {", ".join(_VERDICTS)}.')
-        if _VERDICTS.index(trust.verdict) >= _VERDICTS.index(least):
-            return None
-        return (
-            f"The verdict is {trust.verdict}, and a saved model is replaced only by one that is at least {least}. To "
-            f'replace it anyway, add --min-verdict {trust.verdict} (in Python, write().option("minVerdict", …)).'
-        )
-
-    def _state(self) -> dict[str, Any]:
-        return to_state(self.fitted)
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(from_state(state, tags.PROPORTIONS_MODEL))
+        return Prediction(look_up(self.classes, index), index, probability, F.array(-odds, odds), {_POSITIVE: positive})

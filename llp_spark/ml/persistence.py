@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 from pyspark.errors import PySparkRuntimeError
@@ -11,14 +11,9 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
 
 from llp_spark.errors import InputError
-from llp_spark.saving.document import damaged
+from llp_spark.flow.models import SPARK_CLASSES, model_kind, restoring, saved_document
 from llp_spark.tables.locations import Location
-from llp_spark.tables.model_folder import read_document, write_document
-
-_MODELS = {
-    "label-proportions": ("llp_spark.ml.model", "LabelProportionModel"),
-    "taxonomy": ("llp_spark.ml.taxonomy_model", "TaxonomyModel"),
-}
+from llp_spark.tables.model_folder import SparkFolder
 
 
 class Saved(MLReadable, MLWritable):
@@ -27,7 +22,7 @@ class Saved(MLReadable, MLWritable):
     A param that JSON cannot hold, such as a DataFrame, is left to `_state`.
     """
 
-    kind: ClassVar[str]
+    kind: str
     _unsaved_params: ClassVar[tuple[str, ...]] = ()
 
     def _state(self) -> dict[str, Any]:
@@ -43,21 +38,19 @@ class Saved(MLReadable, MLWritable):
         return None
 
     def write(self) -> MLWriter:
+        """A writer, for a save that needs options: `model.write().overwrite().save(path)`."""
         return _Writer(self)
 
     @classmethod
     def read(cls) -> MLReader:
+        """A reader, for a load on a given session: `LabelProportionModel.read().session(spark).load(path)`."""
         return _Reader(cls)
 
 
 def load_model(path: Location, spark: SparkSession | None = None) -> Any:
     """The fitted model at `path`, of whichever kind it is."""
-    document = read_document(spark or _active_session(), path)
-    kind = str(document.get("kind"))
-    if kind not in _MODELS:
-        raise InputError(f'{path} holds a saved "{kind}", not a fitted model. Give the folder that fit wrote.')
-    module, name = _MODELS[kind]
-    return _restore(getattr(import_module(module), name), document, path)
+    document = SparkFolder(spark or _active_session(), path).read()
+    return _restore(resolve_name(SPARK_CLASSES[model_kind(document, path)]), document, path)
 
 
 class _Writer(MLWriter):
@@ -68,17 +61,15 @@ class _Writer(MLWriter):
     def save(self, path: Location) -> None:
         """Unlike the inherited method, this does not delete the folder first."""
         instance = self.instance
-        params = {param.name: value for param, value in instance._paramMap.items()}
-        params = {name: value for name, value in params.items() if name not in instance._unsaved_params}
-        document = {
-            "class": f"{type(instance).__module__}.{type(instance).__name__}",
-            "kind": instance.kind,
-            "uid": instance.uid,
-            "params": {name: value for name, value in params.items() if _is_json(value)},
-            "state": instance._state(),
+        params = {
+            param.name: value
+            for param, value in instance._paramMap.items()
+            if param.name not in instance._unsaved_params and _is_json(value)
         }
-        spark = self._sparkSession or _active_session()
-        write_document(spark, path, document, self.shouldOverwrite, instance._objection(self.optionMap))
+        own_class = f"{type(instance).__module__}.{type(instance).__name__}"
+        document = saved_document(own_class, instance.kind, instance.uid, params, instance._state())
+        folder = SparkFolder(self._sparkSession or _active_session(), path)
+        folder.write(document, self.shouldOverwrite, instance._objection(self.optionMap))
 
 
 class _Reader(MLReader):
@@ -87,7 +78,7 @@ class _Reader(MLReader):
         self.target = target
 
     def load(self, path: Location) -> Any:
-        document = read_document(self._sparkSession or _active_session(), path)
+        document = SparkFolder(self._sparkSession or _active_session(), path).read()
         if document.get("kind") != self.target.kind:
             raise InputError(
                 f"{path} holds a {str(document.get('class')).rpartition('.')[2]}, not a {self.target.__name__}. "
@@ -97,20 +88,20 @@ class _Reader(MLReader):
 
 
 def _restore(target: type[Saved], document: dict[str, Any], path: Location) -> Any:
-    try:
+    with restoring(target, path):
         instance = target._from_state(document["state"])
         assert isinstance(instance, Params)
         instance._resetUid(document["uid"])
         return instance._set(**document["params"])
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise damaged(str(path), f"it is not a whole {target.__name__} ({error!r})") from None
 
 
 def _active_session() -> SparkSession:
     try:
         return SparkSession.active()
     except PySparkRuntimeError:
-        raise InputError("Models are saved and loaded through Spark. Start a SparkSession first.") from None
+        raise InputError(
+            "This class saves and loads through Spark. Start a SparkSession first, or open a model with llp_spark.load."
+        ) from None
 
 
 def _is_json(value: Any) -> bool:

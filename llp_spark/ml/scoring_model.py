@@ -7,21 +7,23 @@ from typing import Any, Self
 
 from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
-from pyspark.ml.param import TypeConverters
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from llp_spark.engine.inputs.drift import check_drift
-from llp_spark.engine.inputs.features import DRIFT_REMEDY, check_meanings, check_outputs_are_new
+from llp_spark.engine.inputs.drift import first_rows
+from llp_spark.engine.inputs.features import check_meanings, check_outputs_are_new, check_types
 from llp_spark.engine.passes.scoring import row_by_row
 from llp_spark.features.columns import Feature
 from llp_spark.features.encoder import Encoder
-from llp_spark.ml.params import OutputParams, Rule, param
+from llp_spark.flow.first_rows import FirstRows
+from llp_spark.flow.option_values import to_flag, to_number
+from llp_spark.flow.options import THRESHOLD_DOC, THRESHOLDS
+from llp_spark.ml.params import OutputParams, param
 from llp_spark.ml.persistence import Saved
 from llp_spark.tables.names import Names, column
 from llp_spark.tables.sources import Source
 
-THRESHOLD_RULE: dict[str, Rule] = {"threshold": (lambda threshold: 0 <= threshold <= 1, "from 0 to 1")}
+_DRIFT_REMEDY = "To score the rows as they are, add --allow-drift (in Python, model.setParams(allowDrift=True))."
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,8 @@ class Prediction:
 class ScoringModel(Saved, Model, OutputParams):
     fitted: Any
     _unsaved_params = ("allowDrift",)  # whoever loads the model has not asked to skip the check
-    threshold = param(
-        "threshold", "predict the deepest node of the taxonomy that is more probable than this", TypeConverters.toFloat
-    )
-    allowDrift = param("allowDrift", "score features even if they are unlike the fit's", TypeConverters.toBoolean)
+    threshold = param("threshold", THRESHOLD_DOC, to_number)
+    allowDrift = param("allowDrift", "score features even if they are unlike the fit's", to_flag)
 
     @property
     @abstractmethod
@@ -71,24 +71,38 @@ class ScoringModel(Saved, Model, OutputParams):
 
     def score(self, frame: DataFrame) -> DataFrame:
         """Every row and column, plus `predicted_label` and `probability` in plain types that any table can hold."""
+        return self._score(frame, first_rows(frame, self.encoder))
+
+    def _score(self, frame: DataFrame, first: FirstRows) -> DataFrame:
+        """As `score`, for a caller that has more to ask of the `first` rows."""
         scored = self._scored(frame)
-        self._check_drift(frame)
+        self._check_drift(first)
         return scored
 
     def _scored(self, frame: DataFrame) -> DataFrame:
         """What `score` gives, with no row read."""
         return self._with_scores(frame, self._checked_predict(frame, raw=False))
 
-    def _check_meanings(self, frame: DataFrame) -> None:
-        if not self["allowDrift"]:
-            check_meanings(frame, self.features, DRIFT_REMEDY)
+    def _check_can_score(self, frame: DataFrame) -> None:
+        """The checks that read no row."""
+        THRESHOLDS.check("threshold", self["threshold"])
+        if self["allowDrift"]:
+            check_types(frame, self.features)
+        else:
+            check_meanings(frame, self.features, _DRIFT_REMEDY)
 
-    def _check_drift(self, frame: DataFrame) -> None:
+    def _check_drift(self, first: FirstRows) -> None:
         if not self["allowDrift"]:
-            check_drift(frame, self.encoder)
+            first.check_drift(_DRIFT_REMEDY)
 
     def index_labels(self, frame: DataFrame, labelCol: Names = "label", outputCol: str = "label_index") -> DataFrame:
-        """Add true labels' positions in `classes`, which MLlib's evaluators need. Any other label gets null."""
+        """Add true labels' positions in `classes`, which MLlib's evaluators need. Any other label gets null.
+
+        labelCol: the column of true labels. outputCol: the column to add, of doubles.
+
+            scored = model.index_labels(model.transform(rows))
+            MulticlassClassificationEvaluator(labelCol="label_index").evaluate(scored)
+        """
         position = F.greatest(
             *(F.array_position(F.lit(self.classes), text) for text in self._spellings(frame, labelCol))
         )
@@ -99,13 +113,13 @@ class ScoringModel(Saved, Model, OutputParams):
         """The names that each row's true label may have among `classes`."""
 
     def record_source(self, source: Source, where: str | None) -> Self:
-        """Note in the summary where the training rows were read."""
+        """Note in the summary where the training rows were read: the `source`, and the filter `where`, if any."""
         origin = {"source": source.location, "source_filter": where, "source_version": source.version}
         self.fitted = replace(self.fitted, summary=replace(self.fitted.summary, **origin))
         return self
 
     def _repr_html_(self) -> str:
-        from llp_spark.report.page import Report  # the one import that points upward
+        from llp_spark.report.page import Report  # a job that shows no report needs no jinja2
 
         return Report(self)._repr_html_()
 
@@ -120,8 +134,7 @@ class ScoringModel(Saved, Model, OutputParams):
         return self._with_columns(dataset, [(name, values) for name, values in outputs if name], found.steps)
 
     def _checked_predict(self, frame: DataFrame, raw: bool) -> Prediction:
-        self._require(THRESHOLD_RULE)
-        self._check_meanings(frame)
+        self._check_can_score(frame)
         return self._predict(frame, raw)
 
     def _with_scores(self, frame: DataFrame, found: Prediction) -> DataFrame:

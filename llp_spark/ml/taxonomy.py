@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,12 @@ from llp_spark.engine.passes.scoring import row_by_row
 from llp_spark.engine.taxonomy import costs
 from llp_spark.engine.taxonomy.back_off import back_off_column
 from llp_spark.engine.taxonomy.counts import NodeColumns
-from llp_spark.engine.taxonomy.labels import check_arrays_are_paths
 from llp_spark.engine.taxonomy.risk import risks_of
 from llp_spark.errors import InputError, quote_some
+from llp_spark.flow.options import THRESHOLDS
+from llp_spark.flow.taxonomy import check_arrays_are_paths, read_taxonomy, tree_of_listed_paths
 from llp_spark.readers.cells import text_of
-from llp_spark.readers.taxonomies.label_map import read_label_map
 from llp_spark.readers.taxonomies.layout import TaxonomyLayout
-from llp_spark.readers.taxonomies.read import read_tree
 from llp_spark.readers.taxonomies.weights import read_weights, weights_table
 from llp_spark.tables.collecting import cluster_for
 from llp_spark.tables.failures import spark_errors
@@ -28,7 +28,7 @@ from llp_spark.tables.names import Names, as_names, column
 from llp_spark.taxonomy.back_off import back_off, check_probabilities
 from llp_spark.taxonomy.costs import FULL, Costs
 from llp_spark.taxonomy.hierarchy import Hierarchy
-from llp_spark.taxonomy.paths import SEPARATOR, split_path, tree_of_paths
+from llp_spark.taxonomy.paths import SEPARATOR
 from llp_spark.taxonomy.risk.estimators import EXACT
 from llp_spark.taxonomy.risk.exact import Risks
 from llp_spark.taxonomy.tree import Tree
@@ -41,6 +41,9 @@ class Taxonomy(Hierarchy):
 
     `Taxonomy()` has no file: it takes its nodes from labels that are paths. Wherever a method takes a column of nodes,
     a list of level columns will do. `cost` is "full", "figure-2" or "held-out"; see `Costs`.
+
+        taxonomy = Taxonomy.read("categories.csv").calibrate(corpus, labelCol="category")
+        print(taxonomy.risk(scored, labelCol="category"))
     """
 
     @classmethod
@@ -66,43 +69,54 @@ class Taxonomy(Hierarchy):
         labelMap: a table of "old" and "new" nodes, or a dict. It applies to labels, predictions and stored weights.
         nodeCol, parentCol, levelCols: the columns, where a table has unusual names for them.
         severalParents: "refuse" a node with several parents, or keep the one listed "first".
+        separator: what stands between the names of a path. encoding: that of a text file.
+        spark: the session that reads what is not on this machine; by default the active one.
+
+        >>> Taxonomy.read({"food": None, "fruit": "food", "bread": "food"}).tree.nodes
+        ('food', 'fruit', 'bread')
         """
-        taxonomy = source if isinstance(source, Taxonomy) else cls(separator=separator)
-        if isinstance(source, list | tuple):
-            taxonomy = cls.from_paths(source, separator)
-        elif source is not None and source is not taxonomy:
-            levels = as_names(levelCols)
-            layout = TaxonomyLayout(nodeCol, parentCol, levels, separator, severalParents, encoding, taxonomyForm)
-            taxonomy = replace(taxonomy, tree=read_tree(cluster_for(source, spark), source, layout))
-        return (
-            taxonomy
-            if labelMap is None
-            else taxonomy.with_renames(read_label_map(cluster_for(labelMap, spark), labelMap, encoding))
-        )
+        levels = as_names(levelCols)
+        layout = TaxonomyLayout(nodeCol, parentCol, levels, separator, severalParents, encoding, taxonomyForm)
+        return read_taxonomy(cls, source, layout, labelMap, partial(cluster_for, spark=spark))
 
     @classmethod
     def from_paths(cls, paths: Iterable[str | Sequence[str]], separator: str = SEPARATOR) -> Taxonomy:
-        """From paths such as "A > B", or lists of names such as ["A", "B"]."""
-        empty = cls(separator=separator)
-        lists = [split_path(path, separator) if isinstance(path, str) else list(map(str, path)) for path in paths]
-        if not lists or not all(lists):
-            raise InputError('A taxonomy needs at least one path, such as "A > B", and no empty one.')
-        return replace(empty, tree=tree_of_paths(lists, separator))
+        """From paths such as "A > B", or lists of names such as ["A", "B"]. `separator` stands between a path's names.
+
+        >>> Taxonomy.from_paths(["food/fruit", "food/bread"], "/").tree.nodes
+        ('food', 'food/fruit', 'food/bread')
+        """
+        return replace(cls(separator=separator), tree=tree_of_listed_paths(paths, separator))
 
     @spark_errors("Cannot count the labels")
     def calibrate(self, corpus: DataFrame, labelCol: Names = "label", countCol: str | None = None) -> Taxonomy:
-        """This taxonomy with the counts of a corpus, from one aggregation. `countCol` is for one that is summed."""
+        """This taxonomy with the counts of a corpus, from one aggregation.
+
+        labelCol: the column of true nodes. countCol: how many rows each row stands for, in a corpus that is summed.
+
+            calibrated = Taxonomy().calibrate(products, labelCol="category")
+        """
         labels = NodeColumns(corpus, [labelCol], self.separator, countCol).labels()
         if labels.is_array:
             check_arrays_are_paths(self, labels.values, labels.rows, labels.what)
         return self.with_counts(labels.values, labels.rows, labels.what)
 
     def with_weights(self, source: Any, spark: SparkSession | None = None) -> Taxonomy:
-        """This taxonomy with the counts in a stored `weights_table`. `Taxonomy()` takes its tree from there too."""
+        """This taxonomy with the counts in a stored `weights_table`. `Taxonomy()` takes its tree from there too.
+
+        source: a path, a table name or a DataFrame.
+
+            calibrated = Taxonomy().with_weights("catalogue.weights")
+        """
         return read_weights(cluster_for(source, spark), source, self)
 
     def weights_table(self, spark: SparkSession | None = None) -> DataFrame:
-        """node, parent, path, depth, count, probability, weight, harmonic_weight."""
+        """A row for each node: node, parent, path, depth, count, probability, weight, harmonic_weight.
+
+        The taxonomy must be calibrated:
+
+            calibrated.weights_table().write.saveAsTable("catalogue.weights")
+        """
         return (spark or SparkSession.active()).createDataFrame(weights_table(self))
 
     @spark_errors("Cannot measure the risk")
@@ -124,6 +138,13 @@ class Taxonomy(Hierarchy):
 
         groupCol: rows that share its value are related, which widens the intervals.
         estimator: "exact", or the paper's "l1" or "aggregate", which draw rows with the `seed`.
+        labelCol, predictionCols: the column of true nodes, and one or several of predicted nodes.
+        countCol: how many rows each row stands for, in data that are summed.
+
+        The result has a score for each prediction column:
+
+            risks = taxonomy.risk(scored, predictionCols=["old_model", "new_model"])
+            risks["new_model"].difference
         """
         predictions = [predictionCols] if isinstance(predictionCols, str) else list(predictionCols)
         names = ["+".join(as_names(levels)) for levels in predictions]
@@ -133,7 +154,14 @@ class Taxonomy(Hierarchy):
         return risks_of(self, columns, names, cost, estimator, seed)
 
     def cost_matrix(self, labels: Nodes = None, nodes: Nodes = None, *, cost: str = FULL) -> np.ndarray:
-        """labels × nodes; by default `self.labels` × `self.tree.nodes`."""
+        """The cost of answering each of `nodes` for each of `labels`: labels × nodes.
+
+        By default they are `self.labels` and `self.tree.nodes`. The taxonomy must be calibrated.
+
+        >>> calibrated = Taxonomy().with_counts(["food > fruit", "food > bread"], [2, 1])
+        >>> calibrated.cost_matrix(["food > fruit"], ["food > fruit", "food", "food > bread"]).round(2).tolist()
+        [[0.0, 0.5, 1.0]]
+        """
         taxonomy, rows, columns = self._pick(labels, nodes)
         costs.check_size(len(rows), len(columns), costs.MAX_MATRIX_CELLS)
         return Costs(taxonomy.tree, taxonomy.weights.labelled, cost).matrix(rows, columns)
@@ -141,7 +169,12 @@ class Taxonomy(Hierarchy):
     def cost_table(
         self, labels: Nodes = None, nodes: Nodes = None, *, cost: str = FULL, spark: SparkSession | None = None
     ) -> DataFrame:
-        """`cost_matrix` as rows of label, node and cost, built on the executors."""
+        """`cost_matrix` as rows of label, node and cost, built on the executors.
+
+        It has a row for each of `labels` and `nodes`:
+
+            calibrated.cost_table().where("label = 'food > fruit'")
+        """
         return costs.cost_table(spark or SparkSession.active(), *self._pick(labels, nodes), cost)
 
     @spark_errors("Cannot price the rows")
@@ -154,7 +187,12 @@ class Taxonomy(Hierarchy):
         cost: str = FULL,
         outputCol: str = "cost",
     ) -> DataFrame:
-        """Add the cost of each row's prediction."""
+        """Add the cost of each row's prediction, as `outputCol`.
+
+        labelCol, predictionCol: the columns of true and of predicted nodes.
+
+            calibrated.with_cost(scored).orderBy("cost", ascending=False)
+        """
         rows = _to_extend(frame, labelCol, [outputCol])
         columns = NodeColumns(frame, [labelCol, predictionCol], self.separator)
         return rows.select("*", costs.cost_column(self, columns, cost).alias(outputCol))
@@ -169,7 +207,12 @@ class Taxonomy(Hierarchy):
         cost: str = FULL,
         outputCol: str = "costs",
     ) -> DataFrame:
-        """Add each row's line of `cost_matrix` as an array, for a cost-sensitive learner."""
+        """Add each row's line of `cost_matrix` as the array `outputCol`, for a cost-sensitive learner.
+
+        labelCol: the column of true nodes. nodes: the answers to price, in the array's order; by default all.
+
+            calibrated.with_cost_vector(products, nodes=calibrated.labels)
+        """
         rows = _to_extend(frame, labelCol, [outputCol])
         taxonomy, _, answers = self._pick([], nodes)
         columns = NodeColumns(frame, [labelCol], self.separator)
@@ -183,6 +226,11 @@ class Taxonomy(Hierarchy):
         probabilities: rows × classes, from any classifier. classes: the node of each column.
 
         At one half, a calibrated taxonomy answers with an inner node among the `classes` wherever that costs less.
+
+        >>> taxonomy = Taxonomy.from_paths(["food > fruit", "food > bread", "tools"])
+        >>> nodes, held = taxonomy.back_off([[0.4, 0.4, 0.2]], ["food > fruit", "food > bread", "tools"])
+        >>> nodes.tolist(), held.tolist()
+        (['food'], [0.8])
         """
         tree, class_nodes, edge_weights = self._classes(classes, threshold)
         checked = check_probabilities(np.asarray(probabilities), len(class_nodes))
@@ -199,14 +247,22 @@ class Taxonomy(Hierarchy):
         *,
         outputCol: str = "predicted_node",
     ) -> DataFrame:
-        """Add the results of `back_off` as `outputCol` and `outputCol` + "_probability"."""
+        """Add the results of `back_off` as `outputCol` and `outputCol` + "_probability".
+
+        probabilityCol: a vector or an array for each row. classes: the node of each of its cells.
+
+            taxonomy.with_back_off(forest.transform(rows), indexer.labels, threshold=0.8)
+        """
         names = [outputCol, f"{outputCol}_probability"]
         rows = _to_extend(frame, probabilityCol, names)
         answer = back_off_column(frame, probabilityCol, *self._classes(classes, threshold), threshold)
         return rows.select("*", answer["node"].alias(names[0]), answer["probability"].alias(names[1]))
 
     def _pick(self, labels: Nodes, nodes: Nodes) -> tuple[Taxonomy, np.ndarray, np.ndarray]:
-        taxonomy, rows, columns = self, np.flatnonzero(self.weights.labelled), np.arange(len(self.tree))
+        """The taxonomy that holds them all, and the positions of the labels and of the nodes."""
+        taxonomy = self
+        rows = np.flatnonzero(self.weights.labelled)
+        columns = np.arange(len(self.tree))
         if labels is not None:
             taxonomy, rows = taxonomy._listed(labels, "`labels`")
         if nodes is not None:
@@ -214,8 +270,7 @@ class Taxonomy(Hierarchy):
         return *taxonomy.as_leaves(rows), columns
 
     def _classes(self, classes: Iterable[Any], threshold: float) -> tuple[Tree, np.ndarray, np.ndarray]:
-        if not 0 <= threshold <= 1:
-            raise InputError(f"The threshold is {threshold}, but must be from 0 to 1.")
+        THRESHOLDS.check("threshold", threshold)
         taxonomy, positions = self._listed(classes, "`classes`")
         taxonomy, leaves = taxonomy.as_leaves(positions)
         if taxonomy.labelled is None:  # then all that is known is that A never costs more than "A (itself)"

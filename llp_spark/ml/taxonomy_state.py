@@ -1,16 +1,31 @@
 """Saving an estimator or evaluator whose taxonomy was given as an object. A path is saved as any other param."""
 
-from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import Any, ClassVar, Self
 
+from llp_spark.ml.params import KeywordParams
+from llp_spark.ml.persistence import Saved
 from llp_spark.ml.taxonomy import Taxonomy
 from llp_spark.saving import tags
 from llp_spark.saving.state import from_state, to_state
 
 
-def taxonomy_state(read: Callable[[], Taxonomy], *sources: Any) -> dict[str, Any]:
-    return {} if all(isinstance(source, str | None) for source in sources) else {"taxonomy": to_state(read())}
+class SavedWithTaxonomy(KeywordParams, Saved):
+    """For a class that has the param `taxonomy`."""
+
+    _taxonomy_params: ClassVar[tuple[str, ...]] = ("taxonomy",)  # the sources that `_taxonomy` reads
+
+    def _taxonomy(self, spark: Any = None) -> Taxonomy:
+        return Taxonomy.read(self["taxonomy"], spark=spark)
+
+    def _state(self) -> dict[str, Any]:
+        if all(isinstance(self[name], str | None) for name in self._taxonomy_params):
+            return {}
+        return {"taxonomy": to_state(self._taxonomy())}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls().setParams(taxonomy=saved_taxonomy(state))
 
 
 def saved_taxonomy(state: dict[str, Any]) -> Taxonomy | None:

@@ -15,6 +15,7 @@ from llp_spark.report.shares import shares_view
 from llp_spark.report.tree import tree_view
 from llp_spark.saving.staging import write_text
 from llp_spark.taxonomy.hierarchy import Hierarchy
+from llp_spark.taxonomy.learner.summary import TaxonomySummary
 from llp_spark.taxonomy.risk.exact import Risks
 
 _NAME_LENGTH = 120
@@ -29,7 +30,7 @@ class Report:
             self._template, self._values = "proportions.html", {"summary": summary, "view": shares_view(summary)}
             return
         self._template, self._values = "taxonomy.html", {"summary": None, "risks": None}
-        if isinstance(summary, summary.Summary):
+        if isinstance(summary, TaxonomySummary):
             self._values |= {"summary": summary, "view": tree_view(subject.weights, subject.label_loss)}
         elif isinstance(subject, Risks):
             view = tree_view(subject.weights, subject.scores[0].label_loss, subject.label_rows)

@@ -1,6 +1,7 @@
-"""Users' grouping and weight columns, given fixed names at the door."""
+"""Users' bag, grouping and weight columns, given fixed names at the door."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -9,7 +10,33 @@ from pyspark.sql import types as T
 from llp_spark.engine.inputs.features import number_input
 from llp_spark.engine.proportions.group_sums import WEIGHT
 from llp_spark.errors import InputError
+from llp_spark.features.rows import BAD_WEIGHT
+from llp_spark.readers.keys import KeyField
+from llp_spark.tables.key_columns import bag_key, key_fields
 from llp_spark.tables.names import column
+
+
+@dataclass(frozen=True)
+class BagColumns:
+    """key: each row's bag as text. fields: by which `read_proportions` finds and spells the table's key."""
+
+    key: Column
+    fields: list[KeyField]
+
+    @staticmethod
+    def of(frame: DataFrame, names: Sequence[str]) -> "BagColumns":
+        fields = [T.StructField(name, column(frame, name)[1]) for name in names]
+        return BagColumns(key_of(frame, names), key_fields(frame.sparkSession, fields))
+
+    @property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+
+def key_of(frame: DataFrame, names: Sequence[str]) -> Column:
+    """The named columns as one text, spelt as a bag's key is."""
+    columns, types = zip(*(column(frame, name) for name in names), strict=True)
+    return bag_key(columns, types)
 
 
 def group_columns(frame: DataFrame, names: Sequence[str]) -> list[Column]:
@@ -30,10 +57,11 @@ def group_hash(columns: Sequence[Column]) -> Column:
 
 
 def weight_input(frame: DataFrame, name: str | None) -> dict[str, Column]:
+    """The weights for scoring, checked by a pass of their own. A fit needs none: its survey checks them."""
     if name is None:
         return {}
     weights = number_input(frame, name, "weight")
     usable = F.coalesce((weights >= 0) & (weights < float("inf")), F.lit(False))
     if bad := frame.where(~usable).select(weights).limit(1).collect():
-        raise InputError(f'The weight column "{name}" holds {bad[0][0]}. Weights are finite numbers, zero or more.')
+        raise InputError(f'{BAD_WEIGHT} in some rows: column "{name}" holds {bad[0][0]}. Correct or drop them.')
     return {WEIGHT: weights}

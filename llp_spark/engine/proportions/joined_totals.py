@@ -12,17 +12,18 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from llp_spark.engine.inputs.groups import BagColumns
 from llp_spark.engine.passes.changes import Watched, stable_cells
 from llp_spark.engine.passes.grouping import map_groups
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.errors import InputError
 from llp_spark.features.batches import list_array, matrix_of
 from llp_spark.features.rows import BAD_WEIGHT, count_bad_weights
-from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions.all_bags import PIECE, PIECE_ROWS, AllBags
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.problem import MAX_CLASSES
 from llp_spark.readers.cells import as_text, tidy
+from llp_spark.readers.layout import ProportionsLayout
 from llp_spark.readers.sheet import Sheet
 from llp_spark.readers.totals.read import Job, ReportedProportions, key_names, read_proportions
 from llp_spark.readers.totals.roles import named_roles
@@ -89,24 +90,29 @@ class JoinedTotals:
 
 
 def read_or_join(
-    frame: DataFrame, source: Any, params: ProportionsParams, weight: Column | None, job: Job
+    frame: DataFrame, source: Any, bags: BagColumns, layout: ProportionsLayout, weight: Column | None, job: Job
 ) -> tuple[ReportedProportions, JoinedTotals | None]:
     """The proportions of all the bags of `frame`; or those of a part of them, and all of them on the cluster."""
     try:
-        fields = params._bag_key(frame)[1]
-        return read_proportions(
-            SparkCluster(frame.sparkSession), source, fields, params._layout(), job, COLLECTED_ROWS
-        ), None
+        cluster = SparkCluster(frame.sparkSession)
+        return read_proportions(cluster, source, bags.fields, layout, job, COLLECTED_ROWS), None
     except LargeTableError as large:
         log.info("Matching a large table of proportions on the cluster")
         with spark_errors(f"Cannot match {large.top.source} with the data"):
-            return _join(frame, large, params, F.lit(1.0) if weight is None else weight, job)
+            return _join(frame, large, bags, layout, F.lit(1.0) if weight is None else weight, job)
 
 
 def _join(
-    frame: DataFrame, large: LargeTableError, params: ProportionsParams, weight: Column, job: Job
+    frame: DataFrame,
+    large: LargeTableError,
+    bag_columns: BagColumns,
+    layout: ProportionsLayout,
+    weight: Column,
+    job: Job,
 ) -> tuple[ReportedProportions, JoinedTotals | None]:
-    (key, fields), layout, top = params._bag_key(frame), params._layout(), large.top
+    key = bag_columns.key
+    fields = bag_columns.fields
+    top = large.top
     roles = named_roles(top, key_names(fields, layout), layout)
     slots = [f"cell{at}" for at in range(len(top.names))]
     table = large.frame.toDF(*slots)

@@ -2,8 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,13 +12,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from llp_spark.engine.inputs.features import feature_inputs, select_inputs
+from llp_spark.engine.inputs.groups import BagColumns
 from llp_spark.engine.passes.changes import Watched
 from llp_spark.engine.proportions.bag_shifts import DOUBTS, SHIFT, PerRow, find_shifts, joined_shifts
 from llp_spark.engine.proportions.group_sums import WEIGHT
 from llp_spark.engine.proportions.joined_totals import JoinedTotals, read_or_join
 from llp_spark.engine.proportions.whole_bags import check_own_filter
 from llp_spark.features.batches import list_array, matrix_of
-from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.flow.options import TotalsOptions
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, Targets, carried, sample_limit
@@ -52,18 +52,18 @@ def fitted_bag_cols(fitted: FittedProportions) -> list[str]:
 
 
 def adjust(
-    fitted: FittedProportions, frame: DataFrame, proportions: Any, layout: Mapping[str, Any], weight: dict[str, Column]
+    fitted: FittedProportions, frame: DataFrame, proportions: Any, options: TotalsOptions, weight: dict[str, Column]
 ) -> Adjustment:
-    """Count the bags and find their shifts. `layout` holds the estimator's params for reading proportions."""
-    params = ProportionsParams().setParams(**layout)
-    if not params.isSet("bagCol"):
-        params.setParams(bagCol=fitted_bag_cols(fitted))
-    key = params._bag_key(frame)[0]
+    """Count the bags and find their shifts. The bag columns are the fit's, unless `options` names others."""
+    if options.bag_col is None:
+        options = replace(options, bag_col=fitted_bag_cols(fitted))
+    bag_columns = BagColumns.of(frame, options.bag_names)
+    key = bag_columns.key
     bag = F.xxhash64(key)
     rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: bag})
     classes = fitted.summary.classes
-    job = Job(lambda names: [name for name in names if name in classes], partial(check_own_filter, frame, params))
-    reported, joined = read_or_join(frame, proportions, params, weight.get(WEIGHT), job)
+    job = Job(lambda names: [name for name in names if name in classes], partial(check_own_filter, frame, bag_columns))
+    reported, joined = read_or_join(frame, proportions, bag_columns, options.layout, weight.get(WEIGHT), job)
     guarded = Watched(rows).guard(frame)
     if joined is not None:
         Targets.check_classes(joined.form.classes, classes)

@@ -20,7 +20,6 @@ from llp_spark.engine.proportions.group_sums import GROUP, SUMS, Statistics, fin
 from llp_spark.engine.proportions.known_shares import Adjustment
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.batches import matrix_of
-from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.model import FittedProportions, Reference
 from llp_spark.proportions.prevalence import batches, subgroups
@@ -42,8 +41,8 @@ def check_request(
     weighted: bool = False,
 ) -> None:
     """Refuse options that contradict each other, or that would do nothing. `adapt` is None outside scoring."""
-    ProportionsParams().setParams(**layout)
-    known, stray = proportions is not None, [name for name, value in layout.items() if value is not None]
+    known = proportions is not None
+    stray = [name for name, value in layout.items() if value is not None]
     if by and subgroups:
         raise InputError("--by asks for the shares of batches, and --subgroups for those of subgroups. Give one.")
     if known and (adapt or by):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
 
+from llp_spark.engine.inputs.groups import BagColumns
 from llp_spark.errors import InputError, quote_some
-from llp_spark.ml.proportions_params import ProportionsParams
 from llp_spark.proportions.bags.totals import show_key
 from llp_spark.readers.layout import option
 from llp_spark.tables.filters import filter_of
@@ -19,20 +19,20 @@ _FOLD_REMEDY = f"{_GIVE_TOTAL}, or give CrossValidator a foldCol that is the sam
 _SHOWN_BAGS = 3
 
 
-def check_own_filter(frame: DataFrame, params: ProportionsParams) -> None:
+def check_own_filter(frame: DataFrame, bags: BagColumns) -> None:
     applied = filter_of(frame)
-    if applied and (left_out := applied.left_out(params["bagCol"])):
-        check_filter(frame, left_out, params._bag_key(frame)[0], f'The filter "{applied.condition}"')
+    if applied and (left_out := applied.left_out(bags.names)):
+        check_filter(frame, left_out, bags.key, f'The filter "{applied.condition}"')
 
 
-def check_folds(frame: DataFrame, params: ProportionsParams) -> None:
+def check_folds(frame: DataFrame, bags: BagColumns) -> None:
     held_out = _held_out_fold()
     if held_out is None:
         return
-    if not all(has_column(held_out, name) for name in params["bagCol"]):
+    if not all(has_column(held_out, name) for name in bags.names):
         raise InputError(f"The folds may part a bag's rows. {_NO_TOTAL} {_GIVE_TOTAL}, or add the bag column first.")
-    if bags := _parted_bags(frame, held_out, params._bag_key(frame)[0]):
-        raise InputError(f"The folds part the rows of bags such as {quote_some(bags)}. {_NO_TOTAL} {_FOLD_REMEDY}")
+    if parted := _parted_bags(frame, held_out, bags.key):
+        raise InputError(f"The folds part the rows of bags such as {quote_some(parted)}. {_NO_TOTAL} {_FOLD_REMEDY}")
 
 
 def check_filter(kept: DataFrame, left_out: DataFrame, key: Column, what: str) -> None:

@@ -13,8 +13,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from llp_spark.engine.inputs.features import number_input
-from llp_spark.engine.taxonomy.labels import check_arrays_are_paths, is_array, label_text
+from llp_spark.engine.taxonomy.labels import is_array, label_text
 from llp_spark.errors import InputError, quote_some
+from llp_spark.flow.taxonomy import check_arrays_are_paths
 from llp_spark.readers.cells import encode
 from llp_spark.tables.names import Names, as_names, column
 from llp_spark.taxonomy.hierarchy import AnyHierarchy, check_counts

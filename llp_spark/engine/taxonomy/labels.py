@@ -1,18 +1,15 @@
 """Columns of labels and predictions as text."""
 
 import re
-from collections.abc import Sequence
 
-import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from llp_spark.errors import InputError, quote_some
+from llp_spark.errors import InputError
 from llp_spark.tables.key_columns import bag_key
 from llp_spark.tables.names import Names, as_names, column
-from llp_spark.taxonomy.hierarchy import Hierarchy
-from llp_spark.taxonomy.paths import SEPARATOR, SEPARATOR_IN_NAME, split_path
+from llp_spark.taxonomy.paths import SEPARATOR, SEPARATOR_IN_NAME
 
 
 def label_text(frame: DataFrame, names: Names, separator: str = SEPARATOR) -> Column:
@@ -34,27 +31,6 @@ def label_text(frame: DataFrame, names: Names, separator: str = SEPARATOR) -> Co
 
 def is_array(frame: DataFrame, names: Names) -> bool:
     return any(isinstance(column(frame, name)[1], T.ArrayType) for name in as_names(names))
-
-
-def check_arrays_are_paths(taxonomy: Hierarchy, texts: Sequence[str | None], rows: np.ndarray, what: str) -> None:
-    """Refuse arrays that list several labels. A taxonomy that lists its nodes needs no check: it lacks such paths."""
-    if (taxonomy.has_nodes and taxonomy.complete) or not texts:
-        return
-    arrays = [split_path(text or "", taxonomy.separator) for text in texts]
-    known = (split_path(node, taxonomy.separator) for node in taxonomy.tree.nodes)
-    tops = {names[0] for names in (*arrays, *known)}
-    # Tags turn up in any place, while a real tree seldom repeats the name of one top node below another.
-    repeats_top = [any(name in tops and name != names[0] for name in names[1:]) for names in arrays]
-    holds_path = [SEPARATOR_IN_NAME in names[0] for names in arrays]
-    suspect = np.logical_or(repeats_top, holds_path)
-    has_several = np.logical_or([len(names) > 1 for names in arrays], holds_path)
-    if 2 * rows[suspect].sum() > rows[has_several].sum():
-        example = [name.replace(SEPARATOR_IN_NAME, SEPARATOR) for name in arrays[np.argmax(rows * suspect)]]
-        raise InputError(
-            f"{what} seems to list whole labels, as in [{quote_some(example)}], but an array is read as the levels of "
-            "one path. Give each label a row of its own, with explode. If these are levels, list the nodes with "
-            "--taxonomy, or give a column for each level."
-        )
 
 
 def _path(levels: Column, separator: str) -> Column:

@@ -4,24 +4,30 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from pyspark.ml.param import TypeConverters
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.engine.increments.table import identity_of, key_column, open_statistics
-from llp_spark.engine.inputs.features import check_meanings, feature_inputs, number_input, select_inputs
+from llp_spark.engine.inputs.features import (
+    check_meanings,
+    describe_features,
+    feature_inputs,
+    number_input,
+    select_inputs,
+)
+from llp_spark.engine.inputs.groups import key_of
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature
 from llp_spark.features.feature_map import FeatureMap, fit_feature_map
-from llp_spark.features.kernels import ADDITIVE
+from llp_spark.flow.option_values import to_flag, to_name, to_names
+from llp_spark.flow.options import FeatureOptions
 from llp_spark.ml.model import LabelProportionModel
-from llp_spark.ml.params import FeatureParams, param, to_names
+from llp_spark.ml.params import KeywordParams, param, params_of
 from llp_spark.proportions.increments.setup import KeyColumn, StatisticsSetup
 from llp_spark.tables.filters import filter_of
-from llp_spark.tables.key_columns import bag_key
 from llp_spark.tables.locations import full_path, is_delta, is_table
 from llp_spark.tables.names import column
 
@@ -39,23 +45,20 @@ _OPTIONS = {
 }
 
 
-class Aggregation(FeatureParams):
+@params_of(FeatureOptions)
+class Aggregation(KeywordParams):
     bagCol = param("bagCol", "the column that names each row's bag, or a list of them", to_names)
-    periodCol = param("periodCol", "the column that names each row's period, such as a date", TypeConverters.toString)
-    keepSample = param("keepSample", "also store up to 1.5 sampleRows real rows a period", TypeConverters.toBoolean)
-    allowFewerRows = param(
-        "allowFewerRows", "let a period lose rows to `where`, or over half", TypeConverters.toBoolean
-    )
+    periodCol = param("periodCol", "the column that names each row's period, such as a date", to_name)
+    keepSample = param("keepSample", "also store up to 1.5 sampleRows real rows a period", to_flag)
+    allowFewerRows = param("allowFewerRows", "let a period lose rows to `where`, or over half", to_flag)
     featureMap = param("featureMap", "a model, or other statistics, whose feature map a new table is to take")
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
-        self._setDefault(kernel=ADDITIVE)
         self._map: FeatureMap | None = None
         self._setup: StatisticsSetup | None = None
         self.setParams(**params)
-        self._check_feature_params()
-        if self["regParam"] is not None:
+        if self._options(FeatureOptions).reg_param is not None:
             raise InputError("Statistics do not depend on λ. Give `regParam` to fit.")
 
     def inherit(self, spark: SparkSession, stored: StatisticsSetup | None, location: str) -> None:
@@ -83,7 +86,7 @@ class Aggregation(FeatureParams):
 
     def csv_columns(self) -> tuple[list[str], list[str]]:
         """The columns of a CSV file that are text, and those that are numbers if they can be."""
-        named = self._feature_names()
+        named = self._options(FeatureOptions).listed_features
         keys = [name for name in (*self["bagCol"], self["periodCol"]) if name not in named]
         if self._setup is not None:
             keys = [key.name for key in (*self._setup.bag_keys, self._setup.period_key) if key.type == "string"]
@@ -97,7 +100,7 @@ class Aggregation(FeatureParams):
         *bag_keys, period_key = self._keys(frame)
         inputs = feature_inputs(frame, self._features(frame))
         for name, keys in {"bag": bag_keys, "period": [period_key]}.items():
-            inputs[name] = bag_key(*zip(*(column(frame, key.name) for key in keys), strict=True))
+            inputs[name] = key_of(frame, [key.name for key in keys])
         if self["weightCol"]:
             inputs["weight"] = number_input(frame, self["weightCol"], "weight")
         return select_inputs(frame, inputs)
@@ -122,7 +125,8 @@ class Aggregation(FeatureParams):
 
     def _features(self, frame: DataFrame) -> list[Feature]:
         if self._map is None:
-            return self._describe_features(frame)
+            options = self._options(FeatureOptions)
+            return describe_features(frame, options.listed_features, options.text_cols, options.category_cols)
         check_meanings(frame, self.fixed_features)
         return list(self.fixed_features)
 
@@ -154,7 +158,8 @@ class Aggregation(FeatureParams):
         keep_to(self, self._map, fixed | {"bandwidth": model.summary.bandwidth or 1.0}, "--feature-map")
 
     def _inherit_setup(self, setup: StatisticsSetup, origin: str) -> None:
-        self._setup, self._map = setup, setup.feature_map
+        self._setup = setup
+        self._map = setup.feature_map
         keep_to(self, self._map, fixed_params(setup), origin)
 
 
@@ -171,7 +176,7 @@ def fixed_params(setup: StatisticsSetup) -> dict[str, Any]:
     }
 
 
-def keep_to(params: FeatureParams, feature_map: FeatureMap, fixed: dict[str, Any], origin: str) -> None:
+def keep_to(params: KeywordParams, feature_map: FeatureMap, fixed: dict[str, Any], origin: str) -> None:
     """Set the params that a feature map and `fixed` decide, and refuse any that were set otherwise."""
     features = feature_map.encoder.features
     text = [feature.name for feature in features if feature.kind == "text"]

@@ -12,15 +12,15 @@ from llp_spark.engine.increments.table import BAG, LEFT_OUT, SAMPLE, StatisticsT
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.engine.proportions.whole_bags import check_filter
 from llp_spark.errors import InputError, quote_some
+from llp_spark.flow.options import ProportionsOptions
+from llp_spark.flow.proportions import ProportionsFit
 from llp_spark.ml.classifier import LabelProportionClassifier
 from llp_spark.ml.increments.aggregation import fixed_params, keep_to
 from llp_spark.ml.model import LabelProportionModel
-from llp_spark.proportions.increments.fit import StoredData, StoredProblem, check_method, fit_stored
+from llp_spark.proportions.increments.fit import StoredData, check_method
 from llp_spark.proportions.increments.stored_sample import read_samples
-from llp_spark.proportions.problem import ProportionsSettings
-from llp_spark.readers.totals.read import Job, read_proportions
-from llp_spark.readers.totals.target import named_bags
-from llp_spark.tables.collecting import SparkCluster
+from llp_spark.readers.totals.read import read_proportions
+from llp_spark.tables.collecting import SparkCluster, cluster_for
 from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.filters import not_meeting
 from llp_spark.tables.key_columns import key_fields
@@ -29,29 +29,24 @@ _NEED_ROWS = {"groupCol": "--group-col", "target": "--target-data"}
 
 
 def fit_statistics(stored: StatisticsTable, where: str | None, params: Mapping[str, Any]) -> LabelProportionModel:
-    estimator, setup, source = _estimator(stored, params), stored.setup, stored.source
-    spark = source.frame.sparkSession
-    fields = key_fields(spark, [key_field(key) for key in setup.bag_keys])
+    estimator = _estimator(stored, params)
+    options = estimator._options(ProportionsOptions)
+    spark = stored.source.frame.sparkSession
+    fields = key_fields(spark, [key_field(key) for key in stored.setup.bag_keys])
     records = _records(stored, where)
-    job = Job(estimator._known_classes, partial(_check_bags_are_whole, stored, records, where))
-    reported = read_proportions(SparkCluster(spark), estimator["proportions"], fields, estimator._layout(), job)
 
-    with spark_errors(f"Cannot read {source.location}"):
-        data = _read_data(stored, records, where, estimator["sampleRows"])
-        totals, target = reported.match(data.bags.keys, data.bags.weights), None
-        if estimator["targetBags"] is not None:
-            target = named_bags(estimator["targetBags"], fields, data.bags.keys)
-        relations, tree, class_nodes = estimator._relations(totals.classes)
-        method, penalty = estimator["method"], estimator["regParam"]
-        settings = ProportionsSettings(method, setup.kernel, setup.kernel_features, setup.bandwidth, penalty)
-        fitted = fit_stored(StoredProblem(data, totals, settings, target, None, relations))
-    return estimator._model(fitted, tree, class_nodes).record_source(source, where)
+    fit = ProportionsFit(options, partial(cluster_for, spark=spark))
+    job = fit.job(partial(_check_bags_are_whole, stored, records, where))
+    reported = read_proportions(SparkCluster(spark), options.proportions, fields, options.layout, job)
+    with spark_errors(f"Cannot read {stored.source.location}"):
+        fitted = fit.from_sums(_read_data(stored, records, where, options.sample_rows), reported)
+    return estimator._model(fitted).record_source(stored.source, where)
 
 
 def _estimator(stored: StatisticsTable, params: Mapping[str, Any]) -> LabelProportionClassifier:
+    """The estimator with these params, and with those that the statistics decide."""
     estimator = LabelProportionClassifier(**params)
-    estimator._check_params()
-    check_method(estimator["method"])
+    check_method(estimator._options(ProportionsOptions).method)
     if given := [option for name, option in _NEED_ROWS.items() if estimator.isSet(name)]:
         raise InputError(f"{given[0]} needs the rows, which statistics do not hold. Leave it out, or fit with --data.")
     keep_to(estimator, stored.setup.feature_map, fixed_params(stored.setup), stored.source.location)
@@ -74,7 +69,8 @@ def _check_bags_are_whole(stored: StatisticsTable, records: DataFrame, where: st
 
 
 def _read_data(stored: StatisticsTable, records: DataFrame, where: str | None, sample_rows: int) -> StoredData:
-    setup, name = stored.setup, stored.source.location
+    setup = stored.setup
+    name = stored.source.location
     periods = (
         set(stored.rows) if where is None else {row.period for row in records.select("period").distinct().collect()}
     )

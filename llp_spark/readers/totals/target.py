@@ -13,20 +13,8 @@ from llp_spark.proportions.bags.totals import Totals, show_key
 from llp_spark.readers.cells import column_of
 from llp_spark.readers.keys import KeyField, locate, spell_keys
 from llp_spark.readers.totals.read import ReportedProportions, read_proportions
-from llp_spark.tables.names import as_list
 
 TARGET_KEY = "\x1ethe target"  # the rows of another table travel as one more bag
-
-
-def to_bag_names(value: Any) -> list[Any]:
-    """One name or several, as text. A name with several parts becomes a list."""
-    return [list(map(str, name)) if isinstance(name, tuple | list) else str(name) for name in as_list(value)]
-
-
-def to_shares(value: Any) -> Any:
-    if hasattr(value, "items"):
-        return {str(name): np.asarray(share).tolist() for name, share in value.items()}
-    return np.asarray(value).tolist()
 
 
 def named_bags(names: Sequence[Any], fields: Sequence[KeyField], keys: pa.Array) -> np.ndarray:

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from llp_spark.engine.inputs.groups import BagColumns
 from llp_spark.errors import InputError
-from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.flow.options import TotalsOptions
 from llp_spark.readers.keys import KeyField
 from llp_spark.readers.layout import ProportionsLayout
 from llp_spark.readers.totals.read import read_proportions
@@ -403,10 +404,10 @@ def test_form_unit_and_row_order_change_nothing(read, seed, bags, classes, separ
 def test_a_spark_pivot_and_the_params_that_read_it(spark):
     data = spark.createDataFrame([(7, "x"), (7, "x"), (8, "x"), (8, "y")], "`bag.id` int, truth string")
     pivot = data.withColumnRenamed("bag.id", "ward").groupBy("ward").pivot("truth", ["x", "y"]).count()
-    params = ProportionsParams().setParams(bagCol="bag.id", proportionsBagCol="ward", proportionsWhere="ward > 0")
-    key, fields = params._bag_key(data)
-    keys = data.select(key).toArrow().column(0).unique()
-    totals = read_proportions(SparkCluster(spark), pivot, fields, params._layout()).match(keys, np.array([2, 2]))
+    options = TotalsOptions(bag_col="bag.id", proportions_bag_col="ward", proportions_where="ward > 0")
+    bags = BagColumns.of(data, options.bag_names)
+    keys = data.select(bags.key).toArrow().column(0).unique()
+    totals = read_proportions(SparkCluster(spark), pivot, bags.fields, options.layout).match(keys, np.array([2, 2]))
     assert (totals.keys.to_pylist(), totals.shares.tolist()) == (["7", "8"], [[1, 0], [0.5, 0.5]])
 
 

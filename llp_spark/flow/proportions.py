@@ -1,0 +1,185 @@
+"""A fit to bags' totals: from the rows, the table of proportions and the options, to the model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from llp_spark.data.dataset import Dataset
+from llp_spark.data.reducing import Reduce
+from llp_spark.errors import InputError, quote_some
+from llp_spark.features.columns import Feature
+from llp_spark.features.descriptions import describe_columns
+from llp_spark.flow.names import NAMES_SHOWN
+from llp_spark.flow.options import ProportionsOptions
+from llp_spark.flow.taxonomy import ClusterFor, no_cluster, read_taxonomy
+from llp_spark.proportions.all_bags import AllBags
+from llp_spark.proportions.bags import related
+from llp_spark.proportions.bags.totals import Totals, show_key
+from llp_spark.proportions.fit import fit_proportions
+from llp_spark.proportions.increments.fit import StoredData, StoredProblem, fit_stored
+from llp_spark.proportions.model import FittedProportions
+from llp_spark.proportions.problem import Problem, ProportionsSettings
+from llp_spark.proportions.summary import ProportionsSummary
+from llp_spark.readers.taxonomies.layout import TaxonomyLayout
+from llp_spark.readers.totals.read import Job, ReportedProportions
+from llp_spark.readers.totals.target import match_with_target, named_bags
+from llp_spark.taxonomy.hierarchy import Hierarchy
+from llp_spark.taxonomy.tree import Tree
+
+_CLASS_COLUMN = "The proportions' class column"
+_BAGS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class UncollectedBags:
+    """Where the bags are too many for the driver, a fit is given some of them, and this for the rest.
+
+    notes: what the reader of proportions has to say of all the bags.
+    """
+
+    all_bags: AllBags
+    notes: tuple[str, ...]
+
+
+class ProportionsFit:
+    """One fit. The engine reads the table of proportions with its `job`, and then calls `from_rows` or `from_sums`.
+
+    cluster_for: what reads a taxonomy that is not on this machine.
+    """
+
+    def __init__(self, options: ProportionsOptions, cluster_for: ClusterFor = no_cluster) -> None:
+        self.options = options
+        self._taxonomy: Hierarchy | None = None
+        if options.taxonomy is not None:
+            layout = class_taxonomy_layout(options.taxonomy_form, options.encoding)
+            self._taxonomy = read_taxonomy(Hierarchy, options.taxonomy, layout, cluster_for=cluster_for)
+
+    def job(self, check_bags_are_whole: Callable[[], None] = lambda: None) -> Job:
+        """What the reader of proportions may know beside the table."""
+        return Job(self._known_classes, check_bags_are_whole)
+
+    def from_rows(
+        self,
+        reduce: Reduce,
+        features: Sequence[Feature],
+        reported: ReportedProportions,
+        uncollected: UncollectedBags | None = None,
+    ) -> FittedProportions:
+        """`reduce` runs over the features, `bag`, and any `weight` and `group`. The target's rows are one more bag."""
+        problem = self.problem(reduce, features, reported, None if uncollected is None else uncollected.notes)
+        return self._finished(fit_proportions(problem, None if uncollected is None else uncollected.all_bags))
+
+    def problem(
+        self,
+        reduce: Reduce,
+        features: Sequence[Feature],
+        reported: ReportedProportions,
+        notes: tuple[str, ...] | None = None,
+    ) -> Problem:
+        """Survey the rows, and match their bags with the totals. `notes` take the place of the reader's own."""
+        data = Dataset(reduce, features, self.options.sample_rows, self.options.seed)
+        _check_groups(data)
+        totals, target, teaching = self._match(reported, data.bags.keys, data.bags.weights)
+        if notes is not None:
+            totals = replace(totals, notes=notes)
+        return Problem(data, totals, self._settings(), target, teaching, self._related(totals.classes))
+
+    def from_sums(self, data: StoredData, reported: ReportedProportions) -> FittedProportions:
+        """The same from stored statistics, with no rows."""
+        totals, target, teaching = self._match(reported, data.bags.keys, data.bags.weights)
+        problem = StoredProblem(data, totals, self._settings(), target, teaching, self._related(totals.classes))
+        return self._finished(fit_stored(problem))
+
+    def _match(
+        self, reported: ReportedProportions, keys: pa.Array, weights: np.ndarray
+    ) -> tuple[Totals, np.ndarray | None, np.ndarray | None]:
+        """The bags' totals, which bags are the target, and which are learned from. None is all of them."""
+        options = self.options
+        if options.target_data is None:
+            totals = reported.match(keys, weights)
+            target = None if options.target_bags is None else named_bags(options.target_bags, reported.fields, keys)
+            return totals, target, None
+        totals, target = match_with_target(reported, keys, weights, options.target_proportions)
+        # The target's shares are often a guess, so they teach only where the other bags are too few.
+        others_suffice = np.linalg.matrix_rank(np.nan_to_num(totals.shares[~target])) == len(totals.classes)
+        return totals, target, ~target if others_suffice else None
+
+    def _settings(self) -> ProportionsSettings:
+        options = self.options
+        return ProportionsSettings(
+            method=options.method,
+            kernel=options.kernel,
+            kernel_features=options.kernel_features,
+            bandwidth=options.bandwidth,
+            penalty=options.reg_param,
+        )
+
+    def _known_classes(self, names: Sequence[str]) -> Sequence[str]:
+        """Those of `names` that the class order has; or all, if the taxonomy has them all."""
+        if self._taxonomy is None:
+            return [name for name in names if name in (self.options.class_order or ())]
+        with suppress(InputError):
+            self._taxonomy.locate(names, np.ones(len(names)), _CLASS_COLUMN)
+            return names
+        return []
+
+    def _related(self, classes: Sequence[str]) -> related.Related | None:
+        if self._taxonomy is not None:
+            return related.by_tree(*_class_nodes(self._taxonomy, classes))
+        order = self.options.class_order
+        if order is None:
+            return None
+        if sorted(order) != sorted(classes):
+            raise InputError(f"--class-order must name each class once: {quote_some(classes, limit=NAMES_SHOWN)}.")
+        return related.by_order(np.array([order.index(name) for name in classes]))
+
+    def _finished(self, fitted: FittedProportions) -> FittedProportions:
+        """The model, with the options in its summary and the taxonomy that it can back off through."""
+        columns = describe_columns(fitted.feature_map.encoder)
+        fitted = replace(fitted, summary=replace(fitted.summary, settings=self.options.to_json(), columns=columns))
+        if self._taxonomy is None:
+            return fitted
+        tree, class_nodes = _class_nodes(self._taxonomy, fitted.summary.classes)
+        return replace(fitted, tree=tree, class_nodes=class_nodes)
+
+
+def class_taxonomy_layout(form: str | None, encoding: str | None) -> TaxonomyLayout:
+    """How to read the taxonomy that relates the classes. Its file has the encoding of the proportions."""
+    return TaxonomyLayout(form=form, encoding=encoding or TaxonomyLayout.encoding)
+
+
+def share_error_objection(summary: ProportionsSummary, limit: float) -> str | None:
+    """Why the model fails --max-share-error, if it does."""
+    error = summary.trust.share_error
+    if error is None:
+        return (
+            "--max-share-error needs held-out bags, and there are too few to hold any out. Add bags, or leave it out."
+        )
+    if error > limit:
+        missed = f"{error:.4f} ({100 * error:.2f} points)"
+        return f"Held-out bags' shares are missed by {missed}, over --max-share-error {limit:g}. Check the totals."
+    return None
+
+
+def _class_nodes(taxonomy: Hierarchy, classes: Sequence[str]) -> tuple[Tree, np.ndarray]:
+    """The tree, and each class's position in it."""
+    taxonomy, nodes = taxonomy.locate(classes, np.ones(len(classes)), _CLASS_COLUMN)
+    if twins := [name for name, node in zip(classes, nodes, strict=True) if (nodes == node).sum() > 1]:
+        raise InputError(f"The classes {quote_some(twins)} are one node of the taxonomy. Add up their proportions.")
+    return taxonomy.tree, nodes
+
+
+def _check_groups(data: Dataset) -> None:
+    bags = data.bags
+    if bags.split_bags.any():
+        split = bags.keys.filter(bags.split_bags)
+        shown = quote_some(map(show_key, split[:_BAGS_SHOWN].to_pylist()), len(split))
+        raise InputError(
+            f"The bags {shown} have rows in several groups, and a bag is held out whole. Name a --group-col that is "
+            "the same for all rows of a bag."
+        )
+    if len(bags) > 1 and not np.ptp(bags.groups):
+        raise InputError("All bags are in one group, so none can be held out. Name a --group-col with several values.")
