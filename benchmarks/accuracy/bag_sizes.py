@@ -10,13 +10,13 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit, xlogy
 
-from benchmarks import local_fit
-from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import reduce_batches
 from llp_spark.features.columns import Feature
-from llp_spark.proportions.bags.totals import Totals
-from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem, ProportionsSettings
+from llp_spark.flow.options import ProportionsOptions
+from llp_spark.flow.proportions import ProportionsFit
+from llp_spark.local.models import LocalProportionsModel
+from llp_spark.readers.keys import KeyField
+from llp_spark.readers.totals.read import read_proportions
 
 COLUMNS, BATCH = 4, 100_000
 
@@ -42,15 +42,18 @@ def run(bags, rows, kernel_features):
         total = reduce_batches(batches(), step)
         return pack(total, 0) if pack else total
 
-    data = Dataset(reduce, [Feature(str(at), "number") for at in range(COLUMNS)])
-    positives = sum(np.bincount(bag, labels, bags) for _, bag, _, labels in (draw(at, centres) for at in numbers))
-    rates = positives[data.bags.keys.cast(pa.int64()).to_numpy()] / data.bags.rows
-    totals = Totals(("0", "1"), data.bags.keys, data.bags.rows, np.column_stack([1 - rates, rates]), data.bags.rows)
-    fitted = fit_proportions(Problem(data, totals, ProportionsSettings(kernel_features=kernel_features)))
+    # The rows are too many to hold, so they go to the flow that is behind `llp_spark.fit`.
+    counts = np.zeros((bags, 2))
+    for _, bag, _, labels in (draw(number, centres) for number in numbers):
+        np.add.at(counts, (bag, labels.astype(int)), 1)
+    totals = pa.table({"bag": np.arange(bags), "0": counts[:, 0], "1": counts[:, 1]})
+    flow = ProportionsFit(ProportionsOptions(proportions=totals, kernel_features=kernel_features))
+    described = [Feature(str(at), "number") for at in range(COLUMNS)]
+    model = LocalProportionsModel(flow.from_rows(reduce, described, read_proportions(None, totals, [KeyField("bag")])))
 
     features, _, chances, _ = draw(0, centres)
-    truth, summary = np.column_stack([1 - chances, chances]), fitted.summary
-    excess = xlogy(truth, truth / local_fit.probabilities(fitted, pd.DataFrame(features))).sum(axis=1).mean()
+    truth, summary = np.column_stack([1 - chances, chances]), model.summary
+    excess = xlogy(truth, truth / model.predict_proba(pd.DataFrame(features))).sum(axis=1).mean()
     return f"| {bags:,} | {summary.method} | {summary.passes} | {summary.converged} | {excess:.4f} |"
 
 

@@ -15,11 +15,8 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks import local_fit
+import llp_spark
 from benchmarks.data.public_sets import FOLDER
-from llp_spark.proportions.bags.totals import Totals
-from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem
 
 FEATURES = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]
 OURS = "llp-spark"
@@ -34,10 +31,10 @@ def bag_shares(control_rate, mailed_rate):
 
 
 def by_proportions(rows, mailed, responded, unseen):
-    data = local_fit.dataset(rows, 2 * mailed + responded)
-    shares = bag_shares(responded[~mailed].mean(), responded[mailed].mean())[list(map(int, data.bags.keys.to_pylist()))]
-    totals = Totals(("always", "coupon", "never"), data.bags.keys, data.bags.weights, shares, data.bags.weights)
-    return local_fit.probabilities(fit_proportions(Problem(data, totals)), unseen)[:, 1]
+    shares = dict(enumerate(bag_shares(responded[~mailed].mean(), responded[mailed].mean())))
+    totals = {"proportions": shares, "class_cols": ["always", "coupon", "never"], "bag_col": "bag"}
+    model = llp_spark.fit(rows.assign(bag=2 * mailed + responded), feature_cols=rows.columns, **totals)
+    return model.predict_proba(unseen)[:, 1]
 
 
 def by_two_models(make_model):

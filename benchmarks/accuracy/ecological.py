@@ -6,7 +6,8 @@ The data are `senc` of the R package eiPack (Lau, Moore and Kellermann): 366,290
 import numpy as np
 import pandas as pd
 
-from benchmarks import local_fit, local_shares
+from benchmarks.accuracy import shares as estimated
+from benchmarks.accuracy import totals_only
 from benchmarks.data import public_sets
 
 RACES = {"black": "bl", "natam": "natam", "white": "wh"}
@@ -29,8 +30,8 @@ def compare(folder=public_sets.FOLDER):
     precincts = pd.read_csv(folder / "senc/senc.tab.gz", sep=" ")
     rows = voters(precincts)
     features = rows[["race", "label"]]
-    fitted = local_fit.fit(features, rows["precinct"])
-    shares = local_shares.subgroup_shares(fitted, features, rows["race"], rows["precinct"])
+    model = totals_only.fit(features, rows["precinct"])
+    shares = estimated.subgroup_shares(model, features, rows["race"], rows["precinct"])
     races, parties = (precincts[list(names)].div(precincts["total"], axis=0) for names in (RACES, PARTIES))
     columns = {
         "truth": pd.crosstab(rows["race"].to_numpy(), rows["label"].to_numpy(), normalize="index").to_numpy(),

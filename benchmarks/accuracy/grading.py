@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks import local_fit
+from llp_spark.taxonomy.costs import FULL
+from llp_spark.taxonomy.hierarchy import Hierarchy
+from llp_spark.taxonomy.risk.exact import Cells, measure_risks
 
 _BINS = 10
 _LEAST_CHANCE = 1e-12
@@ -23,14 +25,29 @@ def grade(classes, probabilities, labels):
     )
 
 
-def grade_fitted(fitted, test):
-    return grade(fitted.summary.classes, local_fit.probabilities(fitted, test), test["label"])
+def grade_fitted(model, test):
+    return grade(model.classes, model.predict_proba(test, allow_drift=True), test["label"])
 
 
 def grade_guess(training, test):
     """Of giving every row the overall shares."""
     shares = training["label"].value_counts(normalize=True)
     return grade(shares.index, np.tile(shares, (len(test), 1)), test["label"])
+
+
+def risks_of(corpus_labels, labels, answers):
+    """A `Score` for each of `answers`, a dict of arrays of paths. The corpus's counts price the errors."""
+    counts = corpus_labels.value_counts()
+    hierarchy = Hierarchy().with_counts(list(counts.index), counts.to_numpy())
+    tree = hierarchy.tree
+    predictions = np.column_stack([tree.positions(answer) for answer in answers.values()])
+    cells = Cells(tree.with_own_leaves(tree.positions(labels))[1], predictions, np.ones(len(labels)))
+    assert cells.labels.min() >= 0 and predictions.min() >= 0
+    label_rows = np.bincount(cells.labels, minlength=len(tree))
+    found = measure_risks(
+        lambda step: step(cells), list(answers), label_rows, hierarchy.weights, FULL, own_counts=False
+    )
+    return found.scores
 
 
 def _calibration_error(probabilities, truth):

@@ -7,12 +7,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import local_fit
-from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem
-from llp_spark.readers.keys import KeyField
-from llp_spark.readers.layout import ProportionsLayout
-from llp_spark.readers.totals.read import read_proportions
+import llp_spark
 
 
 def conversions(seed, bags=600, mean_rows=500, rate=0.005):
@@ -31,15 +26,14 @@ def imperfect(seed, noise=1.5):
     exact = frame["label"].groupby(bags).sum()
     noisy = exact + np.random.default_rng(seed).laplace(0, noise / np.sqrt(2), len(exact))
     threshold = float(noisy.median())
-    stated = ProportionsLayout(units="counts", noise_scale=noise, suppressed_below=threshold)
-    tables = {"noisy, half suppressed": (noisy[noisy >= threshold], stated), "exact": (exact, ProportionsLayout())}
+    stated = {"units": "counts", "noise_scale": noise, "suppressed_below": threshold}
+    tables = {"noisy, half suppressed": (noisy[noisy >= threshold], stated), "exact": (exact, {})}
     predictions = {"true chances": chances}
+    features = frame.columns.drop("label")
     for name, (counts, layout) in tables.items():
-        data = local_fit.dataset(frame, bags)
-        table = pd.DataFrame({"bag": counts.index.astype(str), "conversions": counts.to_numpy()})
-        reported = read_proportions(None, table, [KeyField("bag")], layout)
-        fitted = fit_proportions(Problem(data, reported.match(data.bags.keys, data.bags.weights)))
-        predictions[name] = local_fit.probabilities(fitted, frame)[:, 1]
+        table = pd.DataFrame({"bag": counts.index, "conversions": counts.to_numpy()})
+        model = llp_spark.fit(frame.assign(bag=bags), proportions=table, bag_col="bag", feature_cols=features, **layout)
+        predictions[name] = model.predict_proba(frame)[:, 1]
 
     def grade(predicted):
         top = predicted > np.quantile(predicted, 0.9)

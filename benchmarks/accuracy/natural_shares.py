@@ -8,8 +8,8 @@ import argparse
 import numpy as np
 import pandas as pd
 
-from benchmarks import local_fit, local_shares
-from benchmarks.accuracy import real_tables
+from benchmarks.accuracy import real_tables, totals_only
+from benchmarks.accuracy import shares as estimated
 from benchmarks.accuracy.peers import boosted_trees
 from benchmarks.accuracy.prevalence import covered, thinned
 from llp_spark.proportions.prevalence.batches import ShareEstimates
@@ -27,8 +27,8 @@ def subgroupings(rows):
             yield above.to_numpy()
 
 
-def graded(question, found, fitted, rows, groups):
-    counts = pd.crosstab(groups, rows["label"].to_numpy()).reindex(columns=fitted.summary.classes, fill_value=0)
+def graded(question, found, model, rows, groups):
+    counts = pd.crosstab(groups, rows["label"].to_numpy()).reindex(columns=model.summary.classes, fill_value=0)
     sizes = counts.sum(axis=1).to_numpy()
     truth = counts.to_numpy() / sizes[:, None]
     error = np.average(np.abs(found.proportion - truth).mean(axis=1), weights=sizes)
@@ -37,29 +37,29 @@ def graded(question, found, fitted, rows, groups):
 
 def trials(case, seed):
     training, bags, test, _ = case.split(seed)
-    fitted, rng = local_fit.fit(training, bags), np.random.default_rng(seed)
-    yield {"question": "held-out totals, in the summary", "error": fitted.summary.trust.share_error}
+    model, rng = totals_only.fit(training, bags), np.random.default_rng(seed)
+    yield {"question": "held-out totals, in the summary", "error": model.summary.trust.share_error}
 
-    statistics, classes = local_shares.batch_statistics(fitted, test), fitted.summary.classes
+    statistics, classes = estimated.batch_statistics(model, test), model.summary.classes
     for _ in range(BATCHES):
         kept, _ = thinned(pd.Categorical(test["label"], classes).codes, rng.uniform(0.1, 1, len(classes)), rng)
-        found = local_shares.batch_shares(fitted, statistics[kept])
-        yield graded("batches", found, fitted, test[kept], np.zeros(kept.sum()))
+        found = estimated.batch_shares(model, statistics[kept])
+        yield graded("batches", found, model, test[kept], np.zeros(kept.sum()))
     for groups in subgroupings(test):
-        yield graded("subgroups", local_shares.subgroup_shares(fitted, test, groups), fitted, test, groups)
+        yield graded("subgroups", estimated.subgroup_shares(model, test, groups), model, test, groups)
     for groups in subgroupings(training):
-        found = local_shares.subgroup_shares(fitted, training, groups, bags)
-        yield graded("subgroups, known totals", found, fitted, training, groups)
+        found = estimated.subgroup_shares(model, training, groups, bags)
+        yield graded("subgroups, known totals", found, model, training, groups)
 
     new = rng.permutation(bags.max() + 1)[bags] % 4 == 0
-    fitted = local_fit.fit(training[~new], bags[~new])
-    for question, model in {"new bags": fitted.for_whole_bags() or fitted, "new bags, by mean score": fitted}.items():
-        found = local_shares.subgroup_shares(model, training[new], bags[new])
-        yield graded(question, found, fitted, training[new], bags[new])
+    model = totals_only.fit(training[~new], bags[~new])
+    for question, whole_bags in {"new bags": True, "new bags, by mean score": False}.items():
+        found = estimated.subgroup_shares(model, training[new], bags[new], whole_bags=whole_bags)
+        yield graded(question, found, model, training[new], bags[new])
     chances = pd.DataFrame(boosted_trees.on_true_labels(training[~new], training[new])[1])
     means = chances.groupby(bags[new]).mean().to_numpy()
     by_trees = graded(
-        "new bags, by trees on true labels", ShareEstimates(means, means, means), fitted, training[new], bags[new]
+        "new bags, by trees on true labels", ShareEstimates(means, means, means), model, training[new], bags[new]
     )
     yield by_trees | {"covered": np.nan}
 

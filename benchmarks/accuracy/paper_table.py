@@ -7,10 +7,8 @@ import argparse
 
 import numpy as np
 
-from benchmarks import local_fit
+from benchmarks.accuracy import totals_only
 from benchmarks.data import baggings, public_sets
-from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.problem import Problem, ProportionsSettings
 
 THREE_BAGS = {
     "dna A": [(0.5, 0, 0), (0, 0.4, 0), (0.5, 0.6, 0.7)],
@@ -50,15 +48,10 @@ def by_fractions(labels, fractions, rng):
 
 def target_error(frame, bags, weigh_bags_equally=False, **settings):
     frame, bags = frame[bags >= 0], bags[bags >= 0]
-    weights = {"weight": len(bags) / np.bincount(bags)[bags]} if weigh_bags_equally else {}
-    data = local_fit.dataset(frame, bags, **weights)
-    target = np.array(data.bags.keys.to_pylist()) == str(bags.max())
-    fitted = fit_proportions(
-        Problem(data, local_fit.exact_totals(data, bags, frame["label"]), ProportionsSettings(**settings), target)
-    )
+    weights = len(bags) / np.bincount(bags)[bags] if weigh_bags_equally else None
+    model = totals_only.fit(frame, bags, weights, target_bags=[bags.max()], **settings)
     rows = frame[bags == bags.max()]
-    predicted = np.array(fitted.summary.classes)[local_fit.probabilities(fitted, rows).argmax(axis=1)]
-    return 100 * np.mean(predicted != rows["label"])
+    return 100 * np.mean(model.predict(rows, allow_drift=True) != rows["label"])
 
 
 def main():

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.patches import FancyBboxPatch
 
-from benchmarks import local_fit
+from benchmarks.accuracy import totals_only
 from benchmarks.data import public_sets
 
 BAG_SIZE = 8
@@ -28,8 +28,8 @@ def main(path):
     digits = public_sets.load("digits").sample(frac=1, random_state=0, ignore_index=True)
     training, unseen = digits[:TRAINING_ROWS], digits[TRAINING_ROWS:]
     bags = np.arange(TRAINING_ROWS) // BAG_SIZE
-    fitted = local_fit.fit(training, bags)
-    answers = np.array(fitted.summary.classes)[local_fit.probabilities(fitted, unseen).argmax(axis=1)]
+    model = totals_only.fit(training, bags)
+    answers = model.predict(unseen)
     accuracy = (answers == unseen["label"]).mean()
 
     figure = plt.figure(figsize=(10, 2.9), dpi=140)
@@ -57,7 +57,7 @@ def main(path):
         )
     axes.set(xlim=(0, 24.1), ylim=(7, 0))
     figure.savefig(path)
-    print(f"{fitted.summary}\nAccuracy on {len(unseen)} new images: {accuracy:.1%}")
+    print(f"{model.summary}\nAccuracy on {len(unseen)} new images: {accuracy:.1%}")
 
 
 if __name__ == "__main__":

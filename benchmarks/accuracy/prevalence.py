@@ -18,11 +18,9 @@ from scipy.optimize import nnls
 from scipy.stats import gmean
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks import local_fit, local_shares
-from benchmarks.accuracy import paper_table
+from benchmarks.accuracy import paper_table, totals_only
+from benchmarks.accuracy import shares as estimated
 from benchmarks.data import baggings, public_sets
-from llp_spark.features.columns import read_columns
-from llp_spark.proportions.fit import fit_proportions
 
 PAPER = {"australian": 0.00804, "breastcancer": 0.00137, "wdbc": 0.00319, "adult": 0.00610, "dna": 0.00339}
 KEPT = {2: (0.5, 1.0), 3: (0.6, 0.3, 0.1)}
@@ -36,21 +34,21 @@ def thinned(codes, chances, rng):
     return kept, np.bincount(codes[kept], minlength=len(chances)) / kept.sum()
 
 
-def by_kernel_means(problem, fitted, batch):
+def by_kernel_means(problem, model, batch):
     """Eq. 15 as printed, on the kernel's features, with class means from the mixing system."""
-    sample, loss = problem.data.sample(fitted.feature_map), problem.mean_map
+    feature_map = model.fitted.feature_map
+    sample, loss = problem.data.sample(feature_map), problem.mean_map
     class_means = loss.mixing.class_means(*loss.statistics(sample, sample.weights))
-    rows = local_fit.as_arrow(batch)[1].combine_chunks().to_batches()[0]
-    design = fitted.feature_map.design(read_columns(rows, problem.data.features)[0])
+    design = feature_map.design(estimated.columns_of(model, batch))
     mean = design.transposed_dot(np.full((len(batch), 1), 1 / len(batch)))[:, 0]
     class_means[-1] = mean[-1] = 1e3  # makes the shares add up to one
     return nnls(class_means, mean)[0]
 
 
-def by_likelihood(fitted, batch):
+def by_likelihood(model, batch):
     """EM on the class prior (Saerens, Latinne and Decaestecker 2002)."""
-    shares = np.array(fitted.summary.target_shares)
-    ratios = local_fit.probabilities(fitted, batch) / shares
+    shares = np.array(model.summary.target_shares)
+    ratios = model.predict_proba(batch, allow_drift=True) / shares
     for _ in range(300):
         shares = shares * (ratios / (ratios @ shares)[:, None]).mean(axis=0)
     return shares
@@ -74,13 +72,13 @@ def error_trials(name, seeds, quapy):
         bags = paper_table.bags_of("dna A" if name == "dna" else name, frame["label"].to_numpy()[training], rng)
         training, bags = training[bags >= 0], bags[bags >= 0]
         kept, truth = thinned(codes[test], KEPT[len(classes)], rng)
-        problem, batch = local_fit.problem(frame.iloc[training], bags), frame.iloc[test[kept]]
-        fitted = fit_proportions(problem)
-        ours = local_shares.batch_shares(fitted, local_shares.batch_statistics(fitted, batch))
+        problem, batch = totals_only.problem(frame.iloc[training], bags), frame.iloc[test[kept]]
+        model = totals_only.fit(frame.iloc[training], bags)
+        ours = estimated.batch_shares(model, estimated.batch_statistics(model, batch))
         estimates = {
             "llp-spark": ours.proportion[0],
-            "eq. 15 on ψ": by_kernel_means(problem, fitted, batch),
-            "EM": by_likelihood(fitted, batch),
+            "eq. 15 on ψ": by_kernel_means(problem, model, batch),
+            "EM": by_likelihood(model, batch),
             "QuaPy EMQ": by_quapy(quapy, numbers, codes, training, test[kept]),
         }
         errors = {method: np.mean(np.square(shares - truth)) for method, shares in estimates.items()}
@@ -98,11 +96,11 @@ def coverage_trials(name, kind, seeds):
         order = rng.permutation(len(frame))
         training, rest = (frame.iloc[part] for part in np.split(order, [min(len(frame) // 2, MOST_TRAINING_ROWS)]))
         bags, rest = baggings.KINDS[kind](training, rng), rest[:10_000]
-        fitted = local_fit.fit(training, bags)
-        statistics, classes = local_shares.batch_statistics(fitted, rest), fitted.summary.classes
+        model = totals_only.fit(training, bags)
+        statistics, classes = estimated.batch_statistics(model, rest), model.summary.classes
         for _ in range(5):
             kept, truth = thinned(pd.Categorical(rest["label"], classes).codes, rng.uniform(0.1, 1, len(classes)), rng)
-            found = local_shares.batch_shares(fitted, statistics[kept])
+            found = estimated.batch_shares(model, statistics[kept])
             yield {"bags": kind, "set": name, "batches": covered(found, truth), "false alarms": found.unusual.mean()}
 
             column = rng.choice(training.select_dtypes("number").columns)
@@ -110,7 +108,7 @@ def coverage_trials(name, kind, seeds):
                 groups = (rows[column] > training[column].median()).to_numpy()
                 if groups.any():
                     truth = pd.crosstab(groups, rows["label"].to_numpy(), normalize="index").to_numpy()
-                    found = local_shares.subgroup_shares(fitted, rows, groups, known)
+                    found = estimated.subgroup_shares(model, rows, groups, known)
                     yield {"bags": kind, "set": name, question: covered(found, truth)}
 
 

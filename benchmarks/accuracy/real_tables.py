@@ -12,7 +12,7 @@ import argparse
 import numpy as np
 import pandas as pd
 
-from benchmarks import local_fit
+from benchmarks.accuracy import totals_only
 from benchmarks.accuracy.grading import grade, grade_fitted, grade_guess
 from benchmarks.accuracy.peers import boosted_trees
 from benchmarks.data import baggings, natural_cases
@@ -23,15 +23,15 @@ RANDOM_BAGS = {"diamonds": 50_000, "movies": 50_000, "ratings": 50_000, "flights
 
 def natural_trial(case, seed):
     training, bags, test, _ = case.split(seed)
-    fitted = local_fit.fit(training, bags)
+    model = totals_only.fit(training, bags)
     grades = {
         "guess": grade_guess(training, test).drop("calibration"),
-        "ours": grade_fitted(fitted, test),
+        "ours": grade_fitted(model, test),
         "trees": grade(*boosted_trees.on_true_labels(training, test), test["label"]),
     }
-    about = {"case": str(case), "seed": seed, "classes": len(fitted.summary.classes), "bags": fitted.summary.bags}
+    about = {"case": str(case), "seed": seed, "classes": len(model.summary.classes), "bags": model.summary.bags}
     figures = {f"{name} {figure}": value for name, found in grades.items() for figure, value in found.items()}
-    return about | figures | {"verdict": fitted.summary.trust.verdict}
+    return about | figures | {"verdict": model.summary.trust.verdict}
 
 
 def report_natural(cases, seeds):
@@ -55,7 +55,7 @@ def random_trial(name, seed):
     bags = baggings.small_random(training, np.random.default_rng(seed))
     return {
         "table": name,
-        "ours": grade_fitted(local_fit.fit(training, bags), test)["log-loss"],
+        "ours": grade_fitted(totals_only.fit(training, bags), test)["log-loss"],
         "trees on totals": boosted_trees.on_bag_totals(training, bags, test),
         "trees on labels": grade(*boosted_trees.on_true_labels(training, test), test["label"])["log-loss"],
     }

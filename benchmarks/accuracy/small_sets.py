@@ -9,11 +9,10 @@ import argparse
 
 import numpy as np
 
-from benchmarks import local_fit
+from benchmarks.accuracy import totals_only
 from benchmarks.accuracy.grading import grade, grade_fitted
+from benchmarks.accuracy.shares import columns_of
 from benchmarks.data import baggings, public_sets
-from llp_spark.features.columns import read_columns
-from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.mean_map.loss import MeanMap, class_scores
 from llp_spark.solver.fit_loss import solve_on_sample
 from llp_spark.solver.objective import softmax
@@ -41,15 +40,14 @@ def split(name, kind, seed):
     return training.drop(columns=hidden), bags, test.drop(columns=hidden)
 
 
-def along_penalties(problem, features, loss, test):
+def along_penalties(model, features, loss, test):
     """The grades at each of the penalties."""
-    described, table = local_fit.as_arrow(test)
-    design = features.map.design(read_columns(table.combine_chunks().to_batches()[0], described)[0])
+    design = features.map.design(columns_of(model, test))
     point, grades = loss.start(features.map.width), []
     for penalty in PENALTIES:
         point = solve_on_sample(loss, features.sample, features.sample.weights, penalty, point)
         probabilities = softmax(class_scores(design.dot(point), loss.label_basis))[0]
-        grades.append(grade(problem.totals.classes, probabilities, test["label"]))
+        grades.append(grade(model.classes, probabilities, test["label"]))
     return np.array(grades)
 
 
@@ -58,13 +56,14 @@ def run(name, kind, seeds):
     found = {"true labels": [], "soft labels": [], "mean map": [], "llp-spark": []}
     for seed in seeds:
         training, bags, test = split(name, kind, seed)
-        found["true labels"].append(grade_fitted(local_fit.fit(training, training["label"]), test))
-        problem = local_fit.problem(training, bags)
-        found["llp-spark"].append(grade_fitted(fit_proportions(problem), test))
+        found["true labels"].append(grade_fitted(totals_only.fit(training, training["label"]), test))
+        model = totals_only.fit(training, bags)
+        found["llp-spark"].append(grade_fitted(model, test))
+        problem = totals_only.problem(training, bags)
         features, loss = problem.features(1.0), problem.mean_map
         soft = SoftLabels(loss.mixing, loss.in_target, loss.target_shares, loss.label_basis, loss.gram)
-        found["mean map"].append(along_penalties(problem, features, loss, test))
-        found["soft labels"].append(along_penalties(problem, features, soft, test))
+        found["mean map"].append(along_penalties(model, features, loss, test))
+        found["soft labels"].append(along_penalties(model, features, soft, test))
     means = {method: np.atleast_2d(np.mean(grades, axis=0)).min(axis=0) for method, grades in found.items()}
     return {
         method: grades - (0 if method == "true labels" else means["true labels"]) for method, grades in means.items()

@@ -12,9 +12,10 @@ from hiclass import LocalClassifierPerLevel, LocalClassifierPerNode, LocalClassi
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+import llp_spark
+from benchmarks.accuracy.grading import risks_of
+from benchmarks.accuracy.shares import columns_of
 from benchmarks.data.corpora import corpus
-from benchmarks.taxonomy_local import columns_of, fit_in_memory, probabilities_of, risks_of
-from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.learner.fit import METHODS
 
 
@@ -54,16 +55,12 @@ def compare(name, methods, with_peer):
     answers, seconds = {}, {}
     for method in methods:
         start = time.process_time()
-        classifier, _ = fit_in_memory(training, method=method)
+        model = llp_spark.fit(training, text_cols=training.columns.drop("label"), method=method)
         seconds[method] = time.process_time() - start
-        nodes, probabilities = np.array(classifier.tree.nodes), probabilities_of(classifier, test)
         for threshold, title in [(0.5, method), (0, "  its likeliest class")]:
-            answers[method, title] = nodes[
-                back_off(classifier.tree, classifier.class_nodes, probabilities, threshold)[0]
-            ]
+            answers[method, title] = model.predict(test, threshold=threshold)
         if method == methods[0]:
-            encoder = classifier.feature_map.encoder
-            known, new = (encoder.encode(columns_of(classifier, part))[1] for part in (training, test))
+            known, new = (model.encoder.encode(columns_of(model, part))[1] for part in (training, test))
 
     peers, labels, checks = {}, training["label"], (rows.loc[training.index, "part"] == 1).to_numpy()
     for candidates in CANDIDATES.values() if with_peer else ():

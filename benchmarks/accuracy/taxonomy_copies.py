@@ -5,10 +5,11 @@ Each public table is cut into known and new items. A known item gets three rows,
 
 import numpy as np
 
+import llp_spark
+from benchmarks.accuracy.grading import risks_of
 from benchmarks.data.corpora import corpus
 from benchmarks.data.items import measurements, reviews, titles
 from benchmarks.data.public_sets import load
-from benchmarks.taxonomy_local import answers_of, fitted_in_memory, risks_of
 
 COPIES = 3
 MOST_KNOWN = 4000
@@ -78,15 +79,18 @@ CASES = {
     "SMS messages": varied(lambda: flat("sms"), one_word),
     "Digits": varied(lambda: flat("digits"), one_cell),
     "DNA": varied(lambda: flat("dna"), one_cell),
-    "Adult's occupations": varied(lambda: flat("adult", "occupation"), one_cell, kind="string"),
+    "Adult's occupations": varied(lambda: flat("adult", "occupation"), one_cell, text_cols=[]),
 }
 
 
 def measure(known, new, options):
-    fitted = fitted_in_memory(known, **options)
+    """Strings are free text, unless `options` say otherwise."""
+    features = known.drop(columns=["label", "group"], errors="ignore")
+    columns = {"feature_cols": features.columns, "text_cols": features.select_dtypes(object).columns}
+    model = llp_spark.fit(known, group_col="group" if "group" in known else None, **columns | options)
     new = new[new["label"].isin(known["label"])]
-    score = risks_of(known["label"], new["label"], {"model": answers_of(fitted, new)})[0]
-    return fitted.summary.held_out.risk, score.risk, score.risk - score.excess_risk
+    score = risks_of(known["label"], new["label"], {"model": model.predict(new, allow_drift=True)})[0]
+    return model.summary.held_out.risk, score.risk, score.risk - score.excess_risk
 
 
 if __name__ == "__main__":

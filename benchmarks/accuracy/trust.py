@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import local_fit
+from benchmarks.accuracy import totals_only
 from benchmarks.accuracy.grading import grade, grade_guess
 from benchmarks.data import baggings, natural_cases
 
@@ -83,9 +83,9 @@ KINDS = {
 
 
 def trial(training, bags, fresh):
-    fitted = local_fit.fit(training, bags)
-    trust, classes = fitted.summary.trust, fitted.summary.classes
-    probabilities = local_fit.probabilities(fitted, fresh)
+    model = totals_only.fit(training, bags)
+    trust, classes = model.summary.trust, model.summary.classes
+    probabilities = model.predict_proba(fresh, allow_drift=True)
     found = grade(classes, probabilities, fresh["label"])
     figures = {
         "log-loss": (trust.log_loss, found["log-loss"]),

@@ -14,10 +14,10 @@ from pyspark.ml import feature as mllib
 from pyspark.ml.classification import LogisticRegression
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from benchmarks.accuracy.grading import risks_of
 from benchmarks.accuracy.taxonomy import logistic, svm
 from benchmarks.data.corpora import generated_titles
 from benchmarks.speed import harness
-from benchmarks.taxonomy_local import risks_of
 from llp_spark.ml.taxonomy_classifier import TaxonomyClassifier
 
 PEERS = ("svm", "logistic", "serial", "mllib")

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.features.batches import matrix_of, narrow_slices
-from llp_spark.features.drift import LEAST_BATCH
 from llp_spark.features.encoder import Encoder
 from llp_spark.flow.feature_types import check_meaning, check_type
 from llp_spark.flow.first_rows import LOOKED_AT, FirstRows
@@ -153,10 +152,10 @@ class LocalModel(ABC):
         return batch
 
     def _may_show_drift(self, batch: pa.RecordBatch) -> bool:
-        """A few rows can show only cells that are written in another form. A single record should not wait for more."""
-        if len(batch) >= LEAST_BATCH:
-            return True
-        return len(batch) > 0 and any(feature.form and feature.kind != "number" for feature in self.encoder.features)
+        """One record can show only a cell that is written in another form, and should not wait for other checks."""
+        if len(batch) == 1:
+            return any(feature.form and feature.kind != "number" for feature in self.encoder.features)
+        return len(batch) > 0
 
     def _objection(self, options: Mapping[str, str]) -> str | None:
         return None

@@ -27,8 +27,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks import local_fit
-from benchmarks.accuracy import small_sets
+from benchmarks.accuracy import small_sets, totals_only
 from benchmarks.accuracy.grading import grade_fitted
 from benchmarks.data import baggings
 
@@ -68,9 +67,9 @@ def export(trial, path):
 def fit_ours(trial):
     training, bags, test = small_sets.split(*trial)
     start = time.process_time()
-    fitted = local_fit.fit(training, bags)
+    model = totals_only.fit(training, bags)
     seconds = time.process_time() - start
-    grade = grade_fitted(fitted, test)["error"], seconds
+    grade = grade_fitted(model, test)["error"], seconds
     return {"method": OURS, "setting": "default", "grades": {"": grade}, "cut": False}
 
 

@@ -1,25 +1,40 @@
-"""The product's own estimates of shares on a pandas frame, without Spark."""
+"""Estimated shares of a pandas frame's rows. The product gives them only on Spark, which is too slow for many trials.
+
+A model comes from `llp_spark.fit`.
+"""
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.local_fit import as_arrow
+from llp_spark.features.columns import read_columns
 from llp_spark.proportions.bags.shifts import ScoredRows, solve_adjustments
 from llp_spark.proportions.prevalence import batches, subgroups
 
 
-def batch_statistics(fitted, frame):
+def columns_of(model, frame):
+    """The rows as the model's encoder takes them."""
+    return read_columns(model._batch(frame, allow_drift=True), model.encoder.features)[0]
+
+
+def batch_statistics(model, frame):
     """One row of numbers for each row of `frame`; `batch_shares` takes any selection of them."""
-    return batches.row_statistics(fitted.ensemble(fitted.reference), fitted.reference.sharpening, _batch(frame))[0]
+    reference = model.fitted.reference
+    batch = model._batch(frame, allow_drift=True)
+    return batches.row_statistics(model.fitted.ensemble(reference), reference.sharpening, batch)[0]
 
 
-def batch_shares(fitted, statistics):
-    return batches.estimate_shares(fitted.reference, np.array([len(statistics)]), statistics.mean(axis=0)[None])
+def batch_shares(model, statistics):
+    return batches.estimate_shares(model.fitted.reference, np.array([len(statistics)]), statistics.mean(axis=0)[None])
 
 
-def subgroup_shares(fitted, frame, groups, bags=None):
-    """The shares of the sorted `groups`. With `bags`, the `label` column is seen as totals per bag."""
-    batch, shifts = _batch(frame), np.zeros((1, len(fitted.summary.classes) + 1))
+def subgroup_shares(model, frame, groups, bags=None, whole_bags=False):
+    """The shares of the sorted `groups`.
+
+    bags: with these, the `label` column is seen as totals per bag. whole_bags: the groups are bags like the fit's.
+    """
+    fitted = (whole_bags and model.fitted.for_whole_bags()) or model.fitted
+    batch = model._batch(frame, allow_drift=True)
+    shifts = np.zeros((1, len(model.classes) + 1))
     if bags is not None:
         bags = pd.factorize(np.asarray(bags))[0]
         counts = pd.crosstab(bags, frame["label"].to_numpy()).reindex(columns=fitted.summary.classes, fill_value=0)
@@ -34,7 +49,3 @@ def subgroup_shares(fitted, frame, groups, bags=None):
         sums[:] = subgroups.given_totals(fitted.reference, bag, sizes.to_numpy(), sums.to_numpy(), exact, exact)
     sizes = sizes.groupby(level=1).sum().to_numpy()
     return subgroups.subgroup_shares(fitted.reference, sizes, sums.groupby(level=1).sum().to_numpy() / sizes[:, None])
-
-
-def _batch(frame):
-    return as_arrow(frame)[1].combine_chunks().to_batches()[0]
