@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from llp_spark.cli.main import main
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITHOUT_SPARK = ROOT / "docs" / "without-spark.md"
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -20,8 +23,21 @@ def examples(page):
             yield from ((language, words[1:]) for words in commands if words[:1] == ["llp-spark"])
 
 
+def test_the_examples_without_spark_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, example in examples(WITHOUT_SPARK):
+        if language == "python":
+            exec(compile(example, WITHOUT_SPARK.name, "exec"), names)
+        else:
+            main(example)
+    assert (tmp_path / "vote-model.html").exists()
+
+
 @pytest.mark.classic  # the examples use relative paths, which on Connect are the server's
-@pytest.mark.parametrize("page", [page for page in PAGES if list(examples(page))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page != WITHOUT_SPARK and list(examples(page))], ids=lambda page: page.name
+)
 def test_examples_run(page, spark, run_cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"spark": spark}

@@ -9,7 +9,9 @@ from llp_spark.flow.proportions import ProportionsFit
 from llp_spark.local.fitting import rows_and_totals
 from llp_spark.local.table import LocalTable
 
-_BAG, _WEIGHT = "the bag", "the weight"  # names that no data set has
+# Names that no data set has.
+_BAG = "the bag"
+_WEIGHT = "the weight"
 
 
 def fit(frame, bags, weights=None, **options):

@@ -19,6 +19,8 @@ UNUSABLE = "something else"
 
 MOMENTS = (DATES, LOCAL_TIMES, ZONED_TIMES)
 SECONDS_PER_DAY = 86_400.0  # dates and times become days since 1970
+MICROSECONDS_PER_SECOND = 10**6
+MICROSECONDS_PER_DAY = SECONDS_PER_DAY * MICROSECONDS_PER_SECOND
 WAS_FITTED = "The model was fitted with that feature, so add it."
 _DESCRIPTIONS = {"number": NUMBERS, "string": STRINGS, "text": STRINGS, "vector": VECTORS}
 _DATES_OR_TIMES = "dates or times"

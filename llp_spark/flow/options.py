@@ -25,6 +25,7 @@ from llp_spark.flow.option_values import (
 from llp_spark.proportions.problem import AUTO, METHODS
 from llp_spark.readers.layout import UNITS, ProportionsLayout, option
 from llp_spark.readers.taxonomies.layout import TaxonomyLayout
+from llp_spark.solver.settings import FitSettings
 from llp_spark.taxonomy.back_off import LEAST_COST
 from llp_spark.taxonomy.learner.fit import METHODS as TAXONOMY_METHODS
 from llp_spark.taxonomy.learner.fit import PROBABILISTIC
@@ -130,7 +131,9 @@ class FeatureOptions(Options):
     category_cols: list[str] = _option("columns to read as categories even if they hold numbers", to_names, ())
     weight_col: str | None = _option("column of row weights", to_name)
     kernel: str = _choice(KERNELS, ADDITIVE)
-    kernel_features: int = _option("how many features approximate the Gaussian kernel", to_whole, 512, _KERNEL_SIZES)
+    kernel_features: int = _option(
+        "how many features approximate the Gaussian kernel", to_whole, FitSettings.kernel_features, _KERNEL_SIZES
+    )
     bandwidth: float | None = _option(
         "the Gaussian's width, in median distances; unset, it is chosen", to_number, rule=_BANDWIDTHS
     )

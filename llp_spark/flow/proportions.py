@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,8 +34,7 @@ _CLASS_COLUMN = "The proportions' class column"
 _BAGS_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class UncollectedBags:
+class UncollectedBags(NamedTuple):
     """Where the bags are too many for the driver, a fit is given some of them, and this for the rest.
 
     notes: what the reader of proportions has to say of all the bags.
@@ -69,8 +69,8 @@ class ProportionsFit:
         uncollected: UncollectedBags | None = None,
     ) -> FittedProportions:
         """`reduce` runs over the features, `bag`, and any `weight` and `group`. The target's rows are one more bag."""
-        problem = self.problem(reduce, features, reported, None if uncollected is None else uncollected.notes)
-        return self._finished(fit_proportions(problem, None if uncollected is None else uncollected.all_bags))
+        all_bags, notes = uncollected or (None, None)
+        return self._finished(fit_proportions(self.problem(reduce, features, reported, notes), all_bags))
 
     def problem(
         self,

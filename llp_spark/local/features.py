@@ -7,7 +7,13 @@ import pyarrow.compute as pc
 
 from llp_spark.features.columns import FLAGS, INDICES, LOCAL_TIMES, SIZE, ZONED_TIMES, Feature
 from llp_spark.flow import feature_types
-from llp_spark.flow.feature_types import SECONDS_PER_DAY, WAS_FITTED, FeatureType
+from llp_spark.flow.feature_types import (
+    MICROSECONDS_PER_DAY,
+    MICROSECONDS_PER_SECOND,
+    SECONDS_PER_DAY,
+    WAS_FITTED,
+    FeatureType,
+)
 from llp_spark.flow.options import FeatureOptions
 from llp_spark.local.keys import in_microseconds, is_list, spelt
 from llp_spark.local.table import LocalTable
@@ -75,8 +81,8 @@ def as_doubles(cells: pa.Array) -> pa.Array:
     elif pa.types.is_timestamp(kind):
         microseconds = in_microseconds(cells).cast(pa.int64())
         if kind.tz is not None:
-            return pc.divide(microseconds.cast(pa.float64(), safe=False), SECONDS_PER_DAY * 1e6)
-        return pc.divide(pc.divide(microseconds, 10**6), SECONDS_PER_DAY)
+            return pc.divide(microseconds.cast(pa.float64(), safe=False), MICROSECONDS_PER_DAY)
+        return pc.divide(pc.divide(microseconds, MICROSECONDS_PER_SECOND), SECONDS_PER_DAY)
     return cells if kind == pa.float64() else cells.cast(pa.float64(), safe=False)
 
 

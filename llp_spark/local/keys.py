@@ -42,8 +42,11 @@ def key_fields(table: LocalTable, names: Sequence[str]) -> list[KeyField]:
         kind = table.column(name).type
         has_zone = pa.types.is_timestamp(kind) and kind.tz is not None
         zone = pa.scalar(0, kind).as_py().tzinfo if has_zone else UTC
-        is_plain_text = pa.types.is_large_string(kind) or pa.types.is_null(kind)
-        fields.append(KeyField(name, pa.string() if is_plain_text else pa.binary() if is_binary(kind) else kind, zone))
+        if _is_text(kind):
+            kind = pa.string()
+        elif is_binary(kind):
+            kind = pa.binary()
+        fields.append(KeyField(name, kind, zone))
     return fields
 
 

@@ -19,17 +19,29 @@ from llp_spark.taxonomy.learner.summary import TaxonomySummary
 from llp_spark.taxonomy.risk.exact import Risks
 
 _NAME_LENGTH = 120
+# Control characters, halves of surrogate pairs, and marks that turn the direction of the text.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+_WHOLE_FROM = 10  # a smaller count may be a weight, and keeps two figures
+_MOST_DECIMALS = 5  # of a percentage
+_ROUNDS_TO_ZERO = 5e-8  # a share under this is zero, even with that many
 
 
 class Report:
-    """The page about a fitted model, a calibrated `Taxonomy`, or what `Taxonomy.risk` returns. Notebooks show it."""
+    """The page about a fitted model, a calibrated `Taxonomy`, or what `Taxonomy.risk` returns. Notebooks show it.
+
+    subject: one of those three. A model may come from Spark, or from `llp_spark.fit` or `llp_spark.load`.
+
+    >>> Report(model).save(folder / "model.html")
+    """
 
     def __init__(self, subject: Any) -> None:
         summary = getattr(subject, "summary", subject)
         if isinstance(summary, ProportionsSummary):
-            self._template, self._values = "proportions.html", {"summary": summary, "view": shares_view(summary)}
+            self._template = "proportions.html"
+            self._values = {"summary": summary, "view": shares_view(summary)}
             return
-        self._template, self._values = "taxonomy.html", {"summary": None, "risks": None}
+        self._template = "taxonomy.html"
+        self._values = {"summary": None, "risks": None}
         if isinstance(summary, TaxonomySummary):
             self._values |= {"summary": summary, "view": tree_view(subject.weights, subject.label_loss)}
         elif isinstance(subject, Risks):
@@ -44,11 +56,18 @@ class Report:
             )
 
     def html(self) -> str:
-        """The whole page."""
+        """The whole page, as one string that needs no other file.
+
+        >>> Report(model).html().lower().startswith("<!doctype html>")
+        True
+        """
         return self._render(whole=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page to a file of this machine. A reader sees the old page or the new one, never a part."""
+        """Write the page to the file `path` of this machine. A reader sees the old page or the new one, never a part.
+
+        >>> Report(model).save(folder / "model.html")
+        """
         write_text(Path(path), self.html())
 
     def _repr_html_(self) -> str:
@@ -56,7 +75,7 @@ class Report:
 
     def _render(self, whole: bool) -> str:
         page = _templates().get_template(self._template).render(whole=whole, **self._values)
-        return re.sub(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]", "\ufffd", page)
+        return _UNPRINTABLE.sub("\ufffd", page)
 
 
 @cache
@@ -83,14 +102,17 @@ def _number(value: float | None, form: str = ".3f") -> str:
 
 
 def _count(value: float) -> str:
-    return _number(value, ",.0f" if value >= 10 else ".2g")
+    return _number(value, ",.0f" if value >= _WHOLE_FROM else ".2g")
 
 
 def _points(share: float | None) -> str:
     """A share times 100, with two figures even for a rate of one in a million."""
     if share is None or not math.isfinite(share):
         return "–"
-    decimals = min(max(-1 - math.floor(math.log10(abs(share))), 1), 5) if abs(share) >= 5e-8 else 0
+    decimals = 0
+    if abs(share) >= _ROUNDS_TO_ZERO:
+        for_two_figures = -1 - math.floor(math.log10(abs(share)))
+        decimals = min(max(for_two_figures, 1), _MOST_DECIMALS)
     return _number(100 * share, f"z.{decimals}f")
 
 

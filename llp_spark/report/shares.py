@@ -9,6 +9,11 @@ from llp_spark.proportions.summary import BagFit, ProportionsSummary
 
 _PANELS = 6
 _RANKED = 12
+_STEPS = 5  # about so many lie along an axis
+# An axis keeps some length where all shares are equal.
+_LEAST_SPAN = 1e-7
+_LEAST_RELATIVE_SPAN = 1e-3
+_ROUNDING = 1e-9  # so that a number that is on a tick but for its last bits needs no further one
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,8 @@ class SharesView:
 
 
 def shares_view(summary: ProportionsSummary) -> SharesView:
-    classes, trust = summary.classes, summary.trust
+    classes = summary.classes
+    trust = summary.trust
     largest = np.argsort(-np.array(summary.target_shares), kind="stable")
     plotted = [1] if len(classes) == 2 else largest[:_PANELS]  # the first of two classes mirrors the second
     panels = [panel for at in plotted if (panel := _panel(classes[at], at, trust.held_out_bags))]
@@ -79,11 +85,13 @@ def _panel(label: str, at: int, bags: Sequence[BagFit]) -> Panel | None:
 
 def round_ticks(low: float, high: float) -> np.ndarray:
     """Two to seven round numbers, evenly spaced, that enclose both."""
-    least = max(high - low, 1e-3 * abs(high), 1e-7) / 5
-    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))
-    step = steps[np.argmax(steps >= least * (1 - 1e-9))]
-    first = np.floor(low / step + 1e-9)
-    return step * np.arange(first, max(np.ceil(high / step - 1e-9), first + 1) + 1)
+    span = max(high - low, _LEAST_RELATIVE_SPAN * abs(high), _LEAST_SPAN)
+    least_step = span / _STEPS
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least_step))
+    step = steps[np.argmax(steps >= least_step * (1 - _ROUNDING))]
+    first = np.floor(low / step + _ROUNDING)
+    last = max(np.ceil(high / step - _ROUNDING), first + 1)
+    return step * np.arange(first, last + 1)
 
 
 def _miss(classes: Sequence[str], bag: BagFit) -> Miss:

@@ -11,6 +11,7 @@ _CHILDREN = 40
 _DEPTH = 12
 _LABELS = 10
 _CHART_DEPTH = 5
+_LEAST_CHARTED = 0.001  # a node with a smaller share of the rows would be too narrow to see
 _HEAT_STEPS = (0.5, 0.8, 1.25, 2)
 
 
@@ -52,27 +53,35 @@ class TreeView:
 
 def tree_view(weights: Weights, label_loss: np.ndarray | None = None, label_rows: np.ndarray | None = None) -> TreeView:
     """label_rows: the rows that `label_loss` was measured on, if they are not those of `weights`."""
-    tree, shares, edge_weights = weights.tree, weights.probabilities, weights.weights
+    tree = weights.tree
+    shares = weights.probabilities
+    edge_weights = weights.weights
     own_loss = np.zeros(len(tree)) if label_loss is None else np.maximum(label_loss, 0)
     has_loss = bool(own_loss.any())
     loss = tree.subtree_sums(own_loss) / (own_loss.sum() or 1)
     scored = shares if label_rows is None else tree.subtree_sums(label_rows) / label_rows.sum()
 
     def node(name: str, at: np.ndarray, start: float = 0.0, left_out: int = 0) -> Node:
-        lost, seen = loss[at].sum(), scored[at].sum()
+        lost = loss[at].sum()
+        seen = scored[at].sum()
         relative = lost / seen if has_loss and seen > 0 else None
-        weight, depth = None if left_out else edge_weights[at[0]], int(tree.depths[at[0]])
-        rows, is_leaf = weights.counts[at].sum(), bool(left_out or tree.is_leaf[at[0]])
+        weight = None if left_out else edge_weights[at[0]]
+        depth = int(tree.depths[at[0]])
+        rows = weights.counts[at].sum()
+        is_leaf = bool(left_out or tree.is_leaf[at[0]])
         return Node(name, depth, rows, shares[at].sum(), start, weight, lost, relative, is_leaf, left_out)
 
+    # Open the most interesting closed node, again and again, until the page is full.
     interest = np.maximum(shares, loss)
     by_parent = np.lexsort((-interest, tree.parents))
     first_child = np.searchsorted(tree.parents[by_parent], np.arange(len(tree) + 1))
     root = node(tree.names[0], np.array([0]))
-    nodes, closed = [root], {0: root}
+    nodes = [root]
+    closed = {0: root}
     while closed and len(nodes) < _NODES:
         at = max(closed, key=interest.__getitem__)
-        parent, children = closed.pop(at), by_parent[first_child[at] : first_child[at + 1]]
+        parent = closed.pop(at)
+        children = by_parent[first_child[at] : first_child[at + 1]]
         listed = len(children) if len(children) <= _CHILDREN + 1 else _CHILDREN
         start = parent.start
         for child in children[:listed].tolist():
@@ -89,5 +98,5 @@ def tree_view(weights: Weights, label_loss: np.ndarray | None = None, label_rows
         return tree.names[at] if parent <= 0 else f"{tree.names[parent]} › {tree.names[at]}"
 
     worst = [at for at in np.argsort(-own_loss, kind="stable")[:_LABELS] if own_loss[at] > 0]
-    chart = [shown for shown in nodes if 0 < shown.depth <= _CHART_DEPTH and shown.share >= 0.001]
+    chart = [shown for shown in nodes if 0 < shown.depth <= _CHART_DEPTH and shown.share >= _LEAST_CHARTED]
     return TreeView(weights, has_loss, root, chart, [node(with_parent(at), np.array([at])) for at in worst])

@@ -44,7 +44,8 @@ KEYS = pa.table(
 
 
 def on_spark(spark, table, folder):
-    pq.write_table(table if isinstance(table, pa.Table) else pa.Table.from_pandas(table), folder / "rows.parquet")
+    table = table if isinstance(table, pa.Table) else pa.Table.from_pandas(table)
+    pq.write_table(table, folder / "rows.parquet", coerce_timestamps="us")
     return spark.read.parquet(str(folder / "rows.parquet"))
 
 

@@ -108,7 +108,13 @@ def test_a_model_of_the_first_release_predicts_as_it_did(spark):
     frame = spark.createDataFrame(recorded["rows"], "id long, f0 double, f1 double, kind string, note string")
     np.testing.assert_allclose(chances(model, frame), recorded["probabilities"], atol=1e-5)
     assert (model.classes, model.summary.rows) == (["0", "1"], 600)
-    assert model.prevalence(frame).count() == 2
+    # What the release that wrote format 1 gave for the second class: its share, and the ends of the interval.
+    batch = model.prevalence(frame).where("label = '1'").select("proportion", "lower", "upper")
+    assert batch.collect()[0] == pytest.approx((0.498158, 0.419113, 0.576568), abs=1e-4)
+    subgroup = model.prevalence(frame, subgroups="kind").where("label = '1' AND kind = 'k1'")
+    assert subgroup.select("proportion", "lower", "upper").collect()[0] == pytest.approx(
+        (0.334294, 0.275028, 0.393560), abs=1e-4
+    )
 
 
 def test_the_target_may_be_named_bags_or_another_table(spark, frame, rows):

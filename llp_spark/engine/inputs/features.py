@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import FLAGS, INDICES, LOCAL_TIMES, PACKED_NUMBERS, SIZE, ZONED_TIMES, Feature
 from llp_spark.flow import feature_types
-from llp_spark.flow.feature_types import SECONDS_PER_DAY, WAS_FITTED, FeatureType
+from llp_spark.flow.feature_types import MICROSECONDS_PER_DAY, SECONDS_PER_DAY, WAS_FITTED, FeatureType
 from llp_spark.flow.names import PICK_ONE
 from llp_spark.tables.csv.types import form_of
 from llp_spark.tables.key_columns import MOMENTS, bag_key
@@ -120,7 +120,7 @@ def _plain(feature: Feature, values: Column, data_type: T.DataType) -> Column:
     if feature.kind != "number":
         return values.cast("string")
     if isinstance(data_type, T.TimestampType):
-        return F.unix_micros(values) / (SECONDS_PER_DAY * 1e6)  # days, like a date, in any time zone
+        return F.unix_micros(values) / MICROSECONDS_PER_DAY  # days, like a date, in any time zone
     if isinstance(data_type, MOMENTS):
         epoch = F.lit("1970-01-01").cast("timestamp_ntz")
         return F.timestamp_diff("SECOND", epoch, values.cast("timestamp_ntz")) / SECONDS_PER_DAY

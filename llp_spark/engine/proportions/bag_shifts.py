@@ -25,9 +25,11 @@ from llp_spark.proportions.prevalence.known_shares import (
 )
 from llp_spark.proportions.prevalence.subgroups import given_totals
 
-SHIFT, DOUBTS = "shift", "doubts"
+SHIFT = "shift"
+DOUBTS = "doubts"
 PerRow = Callable[[pa.RecordBatch], np.ndarray]
-_MAX_ROUNDS = 8
+_MAX_ROUNDS = 8  # each is a pass over the rows
+_STANDARD_ERRORS = 3  # of a huge bag's sample, in the bound on the gap that a round leaves
 _TOLERANCE = 1e-5  # in a huge bag's shares; smaller bags are solved exactly
 
 log = logging.getLogger("llp_spark")
@@ -36,8 +38,14 @@ log = logging.getLogger("llp_spark")
 def find_shifts(
     rows: DataFrame, predictor: Predictor, hashes: np.ndarray, sizes: np.ndarray, targets: Targets
 ) -> ByGroup:
-    """`rows` has the features, BAG and maybe a weight. `hashes` is sorted, and `sizes` counts each bag's rows."""
-    shifts, open_bags = np.zeros((len(hashes), targets.shares.shape[1] + 1), np.float32), np.arange(len(hashes))
+    """For each bag, the adjustments to its rows' scores that make them add up to its target.
+
+    A small bag is solved in the first round. A huge one is solved on a sample of its rows, and corrected in each round.
+
+    rows: the features, BAG and maybe a weight. hashes: the bags' values of BAG, sorted. sizes: each bag's rows.
+    """
+    shifts = np.zeros((len(hashes), targets.shares.shape[1] + 1), np.float32)
+    open_bags = np.arange(len(hashes))
     limit = sample_limit(targets.shares.shape[1])
     targets = replace(targets, shares=targets.shares.copy())
     for _ in range(_MAX_ROUNDS):
@@ -53,13 +61,15 @@ def find_shifts(
         )
         finish = partial(_settle, targets.take(open_bags), present.values)
         found = map_groups(evidence, "bag", finish, "bag long, shift array<double>, shares array<double>, gap double")
-        table, solved = found.toArrow(), open_bags
+        table = found.toArrow()
         for batch in filter(len, table.to_batches()):
-            bags = solved[batch.column("bag").to_numpy()]
-            shifts[bags], targets.shares[bags] = matrix_of(batch.column("shift")), matrix_of(batch.column("shares"))
+            bags = open_bags[batch.column("bag").to_numpy()]
+            shifts[bags] = matrix_of(batch.column("shift"))
+            targets.shares[bags] = matrix_of(batch.column("shares"))
         # A round leaves of a gap about the sample's relative error.
-        unsettled = table.column("gap").to_numpy() * 3 / np.sqrt(limit) > _TOLERANCE
-        open_bags = np.sort(solved[table.column("bag").to_numpy()[unsettled]])
+        gap_left = table.column("gap").to_numpy() * _STANDARD_ERRORS / np.sqrt(limit)
+        unsettled = gap_left > _TOLERANCE
+        open_bags = np.sort(open_bags[table.column("bag").to_numpy()[unsettled]])
         open_bags = open_bags[sizes[open_bags] > limit]
     if len(open_bags):
         log.warning("%d large bags still miss their proportions slightly.", len(open_bags))
@@ -86,8 +96,10 @@ def _score(predictor: Predictor, batches: Iterator[pa.RecordBatch]) -> Iterator[
 
 def _settle_joined(form: Totals, classes: tuple[str, ...], batch: pa.RecordBatch) -> pa.RecordBatch:
     hashes, first, bags = np.unique(batch[BAG].to_numpy(), return_index=True, return_inverse=True)
-    totals, weights = form.unpacked(matrix_of(batch[TOTALS])[first]), batch["weight"].to_numpy()
-    targets, used = Targets.of(totals, classes), np.flatnonzero(weights)
+    totals = form.unpacked(matrix_of(batch[TOTALS])[first])
+    weights = batch["weight"].to_numpy()
+    targets = Targets.of(totals, classes)
+    used = np.flatnonzero(weights)
     shifts = np.zeros((len(hashes), len(classes) + 1))
     if len(used):
         evidence = RowsToShift(bags[used], weights[used], np.zeros(len(used), bool), matrix_of(batch["values"])[used])
@@ -115,7 +127,8 @@ def _settle(targets: Targets, present: np.ndarray, batch: pa.RecordBatch) -> pa.
 def pin_cells(reference: Reference, doubts: PerRow, sums: pa.RecordBatch) -> pa.RecordBatch:
     """Whole bags' sums by subgroup, with their errors as the totals leave them."""
     cells = merge(sums)
-    totals, hashes = matrix_of(cells.column(SUMS)).copy(), cells.column(BAG).to_numpy()
+    totals = matrix_of(cells.column(SUMS)).copy()
+    hashes = cells.column(BAG).to_numpy()
     _, first, bags = np.unique(hashes, return_index=True, return_inverse=True)
     unseen, noise = doubts(cells.take(first)).T
     totals[:, 2:] = given_totals(reference, bags, totals[:, 1], totals[:, 2:], unseen, noise)

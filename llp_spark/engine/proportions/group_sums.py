@@ -14,11 +14,14 @@ from llp_spark.features.batches import list_array, matrix_of, narrow_slices
 from llp_spark.proportions.prevalence.batches import ShareEstimates
 from llp_spark.proportions.prevalence.known_shares import BAG
 
-GROUP, SUMS, WEIGHT = "group", "sums", "weight"
+GROUP = "group"
+SUMS = "sums"
+WEIGHT = "weight"
 
 Statistics = Callable[[pa.RecordBatch], tuple[np.ndarray, np.ndarray]]
 
-_HELD_BYTES = 2**23
+_HELD_BYTES = 2**23  # of sums, before a worker merges them and lets them go
+_BATCH_BYTES = 4096  # allowed for each batch beside its numbers, so that tiny ones cannot pile up
 
 
 def weights_of(batch: pa.RecordBatch) -> np.ndarray:
@@ -34,11 +37,13 @@ def sum_statistics(
     for batch in narrow_slices(batches, width):
         values, unusable = statistics(batch)
         weights = weights_of(batch) * ~unusable
-        held.append(_add_by_group(batch.select(carried), np.vstack([weights > 0, weights, values.T * weights]).T))
-        size += held[-1].nbytes + 4096
+        row_sums = np.vstack([weights > 0, weights, values.T * weights]).T
+        held.append(_add_by_group(batch.select(carried), row_sums))
+        size += held[-1].nbytes + _BATCH_BYTES
         if size > _HELD_BYTES:
             yield merge(pa.concat_batches(held))
-            held, size = [], 0
+            held = []
+            size = 0
     if held:
         yield merge(pa.concat_batches(held))
 
@@ -72,8 +77,10 @@ def finish_shares(estimate: Callable[[np.ndarray, np.ndarray], ShareEstimates], 
     """Each group's columns, then rows, proportion, lower, upper and unusual; null if none of its rows was scored."""
     sums = merge(sums)
     totals = matrix_of(sums.column(SUMS))
-    count, weight = totals[:, 0], totals[:, 1]
-    empty, rows = count == 0, np.maximum(weight, count)  # weights under one are no smaller rows
+    count = totals[:, 0]
+    weight = totals[:, 1]
+    empty = count == 0
+    rows = np.maximum(weight, count)  # weights under one are no smaller rows
     shares = estimate(np.maximum(rows, 1), totals[:, 2:] / np.where(empty, 1, weight)[:, None])
     columns = {
         "rows": pa.array(count.astype(np.int64)),

@@ -1,4 +1,7 @@
-"""A table of proportions that is too large to collect, matched with the data's bags on the executors."""
+"""A table of proportions that is too large to collect, matched with the data's bags on the executors.
+
+A bag's *route* is a hash that all spellings of its key share, so a line of the table and its bag travel together.
+"""
 
 import logging
 from dataclasses import dataclass, replace
@@ -37,6 +40,10 @@ COLLECTED_ROWS = 1_100_000  # of the table
 COLLECTED_BAGS = 1_100_000  # of the data; counting more takes a worker over 512 MB
 _ROUTES_PER_PART = 100  # with fewer, the parts would be too uneven
 _GROUPS_PER_COLLECT = 20  # a worker reads this much less of the table at once than the driver may
+_PARTS_PER_COLLECT = 6  # a part need only settle the settings, so it holds this much fewer bags than the driver may
+_SEEN_LINES_PER_COLLECT = 9  # the driver takes this many times COLLECTED_ROWS, if they are all of the data's bags
+_COUNT_ERROR = 0.02  # relative, in the approximate count of the bags
+_LEAST_SHARE = 1e-9  # of any class, so that each has a logarithm
 _COUNTED = ["key", "size", "weight"]
 
 log = logging.getLogger("llp_spark")
@@ -73,8 +80,9 @@ class JoinedTotals:
     notes: tuple[str, ...] = ()
 
     def all_bags(self, rows: DataFrame, seed: int) -> AllBags:
-        """`rows` has the columns that a pass reads."""
-        census, keys = self.census, ["hash", "bag"]  # the hash comes first, so that the join sorts by it
+        """The passes over all rows, each beside its bag's totals. `rows` has the columns that a pass reads."""
+        census = self.census
+        keys = ["hash", "bag"]  # the hash comes first, so that the join sorts by it
         totals = self.table.select(F.xxhash64("key").alias("hash"), F.col("key").alias("bag"), "size", TOTALS)
         joined = rows.withColumn("hash", F.xxhash64("bag")).repartition(*keys).join(totals.hint("merge"), keys)
         if census.largest > PIECE_ROWS:
@@ -83,7 +91,7 @@ class JoinedTotals:
             number = F.row_number().over(shuffled) % F.ceil(F.col("size") / PIECE_ROWS)
             joined = joined.withColumn("hash", F.xxhash64("hash", number)).repartition("hash")
         pieces = joined.sortWithinPartitions("hash").withColumnRenamed("hash", PIECE).drop("size")
-        shares = np.maximum(census.counts, 1e-9 * census.weight)
+        shares = np.maximum(census.counts, _LEAST_SHARE * census.weight)
         return AllBags(
             SparkReduce(pieces), census.bags, self.unused_bags, census.rows, census.weight, shares / shares.sum()
         )
@@ -110,61 +118,46 @@ def _join(
     weight: Column,
     job: Job,
 ) -> tuple[ReportedProportions, JoinedTotals | None]:
-    key = bag_columns.key
-    fields = bag_columns.fields
+    # 1. Give each line of the table, and each row of the data, its route.
     top = large.top
-    roles = named_roles(top, key_names(fields, layout), layout)
-    slots = [f"cell{at}" for at in range(len(top.names))]
+    roles = named_roles(top, key_names(bag_columns.fields, layout), layout)
+    slots = _slots(top)
     table = large.frame.toDF(*slots)
     their_keys = [column(table, slots[at]) for at in roles.keys]
-    our_keys = [column(frame, field.name) for field in fields]
+    our_keys = [column(frame, name) for name in bag_columns.names]
     route, their_route = routes(our_keys, their_keys, top, roles.keys, by_digits=layout.bags_may_be_absent)
     table = table.withColumn("route", their_route)
-    keyed = frame.select(key.alias("key"), route.alias("route"), weight.alias("weight"))
+    keyed = frame.select(bag_columns.key.alias("key"), route.alias("route"), weight.alias("weight"))
 
+    # 2. Count both sides, and cut the routes into parts that the driver can hold.
     has_line_per_bag = roles.label is None and not roles.parts
     distinct = F.count("*") if has_line_per_bag else F.count_distinct(F.struct(*(slots[at] for at in roles.keys)))
     lines, listed = table.select(F.count("*"), distinct).collect()[0]
     bags, parts = _count_parts(keyed, lines / listed)
 
-    # The first part is read on the driver, and settles how to read the others.
+    # 3. Read the first part on the driver, which settles how to read the others.
     counted = keyed.groupBy("key", "route").agg(F.count("*").alias("size"), F.sum("weight").alias("weight"))
-    first_part, wanted = F.pmod("route", F.lit(parts)) == 0, keyed.select("route").distinct()
+    in_first_part = F.pmod("route", F.lit(parts)) == 0
+    our_routes = keyed.select("route").distinct()
+    wanted = our_routes
     if parts > 1:
-        first_bags = counted.where(first_part).toArrow()
+        first_bags = counted.where(in_first_part).toArrow()
         wanted = frame.sparkSession.createDataFrame(first_bags.select(["route"]))
-    first_lines = table.where(first_part).join(wanted, "route", "semi")
+    first_lines = table.where(in_first_part).join(wanted, "route", "semi")
     sheet = collect_sheet(first_lines.select(*slots).toDF(*top.names), top.source)
     sheet = sheet if len(sheet) else top  # the reader's own message then shows keys of both sides
-    reported = ReportedProportions(sheet, fields, layout, roles, job, listed_bags=listed, listed_rows=lines)
+    reported = ReportedProportions(sheet, bag_columns.fields, layout, roles, job, listed_bags=listed, listed_rows=lines)
     if parts == 1:
         return reported, None
     if roles.label is not None:
-        labels = _labels(table, slots[roles.label])
-        if not set(labels) <= set(sheet.text(roles.label).to_pylist()):  # only the rows that are bags name classes
-            labels = _labels(table.join(keyed.select("route").distinct(), "route", "semi"), slots[roles.label])
-        if len(labels) > MAX_CLASSES + 1:  # one may be the total
-            raise InputError(
-                f"{top.source} has over {MAX_CLASSES:,} classes. Check --label-col, or merge rare classes."
-            )
-        reported = replace(reported, labels=labels)
+        reported = replace(reported, labels=_all_labels(table, our_routes, sheet, roles.label))
     totals, reading = reported.read(first_bags.column("key"), _weights(first_bags))
     reported = replace(reported, job=Job(job.known_classes))  # the bags were found whole once
 
-    # Each group of routes is a small table with its bags, for the same reader.
-    read_slots = [
-        slots[at] for at in (*roles.keys, roles.label, *roles.parts, *reading.roles.numbers) if at is not None
-    ]
-    table = Watched(table.select(*dict.fromkeys(read_slots))).guard(table)  # each later pass reads it anew
-    groups = ceil(_GROUPS_PER_COLLECT * max(lines * len(reading.roles.values) / 2, bags) / COLLECTED_ROWS)
-    both = table.unionByName(counted, allowMissingColumns=True).withColumn("group", F.pmod("route", F.lit(groups)))
-    no_lines = Sheet(top.source, top.names, (), np.zeros(0))
-    matched = map_groups(
-        both.select(*slots, *_COUNTED, "group"),
-        "group",
-        partial(_match, replace(reported, sheet=no_lines, job=Job(), settled=reading)),
-        f"key string, size long, tally array<double>, {TOTALS} array<double>",
-    )
+    # 4. Read all parts on the executors, and add up what was found.
+    numbers = lines * len(reading.roles.values)
+    groups = ceil(_GROUPS_PER_COLLECT * max(numbers / 2, bags) / COLLECTED_ROWS)
+    matched = _match_in_groups(table, counted, replace(reported, sheet=top, settled=reading), groups)
     form = totals.unpacked(totals.packed()[:0])
     census = SparkReduce(matched.drop("key"))(partial(_take_census, form))
     assert census is not None
@@ -174,14 +167,52 @@ def _join(
     return reported, JoinedTotals(matched.drop("tally"), form, census, listed - int(tally.listed), in_part, notes)
 
 
+def _slots(sheet: Sheet) -> list[str]:
+    """Names for the table's columns that need no quoting, and cannot clash with ours."""
+    return [f"cell{at}" for at in range(len(sheet.names))]
+
+
+def _all_labels(table: DataFrame, our_routes: DataFrame, first_part: Sheet, position: int) -> list[str]:
+    """The classes of a long table, whose class column is at `position`. The first part may lack some."""
+    slot = table.columns[position]
+    labels = _labels(table, slot)
+    if not set(labels) <= set(first_part.text(position).to_pylist()):  # only the lines that are bags name classes
+        labels = _labels(table.join(our_routes, "route", "semi"), slot)
+    if len(labels) > MAX_CLASSES + 1:  # one may be the total
+        raise InputError(
+            f"{first_part.source} has over {MAX_CLASSES:,} classes. Check --label-col, or merge rare classes."
+        )
+    return labels
+
+
+def _match_in_groups(table: DataFrame, counted: DataFrame, reported: ReportedProportions, groups: int) -> DataFrame:
+    """Each of the `counted` bags with its totals. A group of routes is a small table with its bags, for the reader."""
+    assert reported.settled is not None
+    roles = reported.roles
+    slots = _slots(reported.sheet)
+    read = (*roles.keys, roles.label, *roles.parts, *reported.settled.roles.numbers)
+    read_slots = dict.fromkeys(slots[at] for at in read if at is not None)
+    table = Watched(table.select(*read_slots)).guard(table)  # each later pass reads it anew
+    both = table.unionByName(counted, allowMissingColumns=True).withColumn("group", F.pmod("route", F.lit(groups)))
+    no_lines = Sheet(reported.sheet.source, reported.sheet.names, (), np.zeros(0))
+    return map_groups(
+        both.select(*slots, *_COUNTED, "group"),
+        "group",
+        partial(_match, replace(reported, sheet=no_lines, job=Job())),
+        f"key string, size long, tally array<double>, {TOTALS} array<double>",
+    )
+
+
 def _count_parts(keyed: DataFrame, lines_per_bag: float) -> tuple[int, int]:
     """About how many bags the data have, and into how many parts to cut them so that the driver can hold one."""
-    counts = (F.approx_count_distinct(name, 0.02) for name in ("key", "route"))
+    counts = (F.approx_count_distinct(name, _COUNT_ERROR) for name in ("key", "route"))
     bags, distinct_routes = keyed.select(*counts).collect()[0]
-    of_bags, of_lines = bags / COLLECTED_BAGS, bags * lines_per_bag / COLLECTED_ROWS
-    parts = ceil(max(6 * of_bags, of_lines))  # a part need only settle the settings, so it may be small
-    all_fit = of_bags <= 1 and of_lines <= 9
-    return bags, 1 if all_fit or distinct_routes < _ROUTES_PER_PART * parts else parts
+    bags_over_limit = bags / COLLECTED_BAGS
+    lines_over_limit = bags * lines_per_bag / COLLECTED_ROWS
+    parts = ceil(max(_PARTS_PER_COLLECT * bags_over_limit, lines_over_limit))
+    all_fit = bags_over_limit <= 1 and lines_over_limit <= _SEEN_LINES_PER_COLLECT
+    too_few_routes = distinct_routes < _ROUTES_PER_PART * parts
+    return bags, 1 if all_fit or too_few_routes else parts
 
 
 def _labels(table: DataFrame, slot: str) -> list[str]:
@@ -197,11 +228,10 @@ def _weights(bags: pa.Table | pa.RecordBatch) -> np.ndarray:
 
 
 def _match(reported: ReportedProportions, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Read one group. Its batch holds both the table's lines and the data's bags, and only a bag has a `size`."""
     is_bag = batch.column("size").is_valid()
-    bags, lines = (
-        batch.select(_COUNTED).filter(is_bag),
-        batch.drop_columns([*_COUNTED, "group"]).filter(pc.invert(is_bag)),
-    )
+    bags = batch.select(_COUNTED).filter(is_bag)
+    lines = batch.drop_columns([*_COUNTED, "group"]).filter(pc.invert(is_bag))
     tallies = np.zeros((len(bags), len(Tally._fields)))  # the first bag carries the group's
     numbers = np.zeros((0, 1))
     if len(bags):
@@ -213,12 +243,15 @@ def _match(reported: ReportedProportions, batch: pa.RecordBatch) -> pa.RecordBat
             raise InputError(
                 f"{error} (The table is read in groups of bags. These counts and rows are one group's.)"
             ) from None
-        tallies[0], numbers = reading.tally, totals.packed()
+        tallies[0] = reading.tally
+        numbers = totals.packed()
     columns = [bags.column("key"), bags.column("size"), list_array(tallies), list_array(numbers)]
     return pa.record_batch(columns, ["key", "size", "tally", TOTALS])
 
 
 def _take_census(form: Totals, batch: pa.RecordBatch) -> Census:
-    totals, sizes = form.unpacked(matrix_of(batch.column(TOTALS))), batch.column("size").to_numpy()
-    tally, counts = matrix_of(batch.column("tally")).sum(axis=0), totals.rough_counts(totals.known)
+    totals = form.unpacked(matrix_of(batch.column(TOTALS)))
+    sizes = batch.column("size").to_numpy()
+    tally = matrix_of(batch.column("tally")).sum(axis=0)
+    counts = totals.rough_counts(totals.known)
     return Census(len(batch), tally, int(sizes.sum()), float(totals.rows.sum()), counts, int(sizes.max()))

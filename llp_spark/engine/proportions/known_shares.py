@@ -32,8 +32,10 @@ log = logging.getLogger("llp_spark")
 
 @dataclass(frozen=True)
 class Adjustment:
-    """From a batch with the columns `inputs`, each row's `shifts`, and its bag's `doubts` as `Targets` gives them.
+    """How to adjust rows' scores so that they add up to known or estimated shares.
 
+    inputs: the columns that `shifts` and `doubts` read from a batch.
+    shifts, doubts: give each row its adjustments, and its bag's doubts as `Targets` has them.
     frame: the rows from which `inputs` are read. They may have gained columns, which `finished` takes away.
         Reading them fails if they are no longer those that the shifts were found for.
     """
@@ -88,15 +90,18 @@ def _shifts_of_collected(
     fitted: FittedProportions, rows: DataFrame, bags: pa.Table, totals: Totals
 ) -> tuple[ByGroup, ByGroup]:
     """`bags` has each one's `size`, in the order of BAG."""
-    hashes, targets = bags.column(BAG).to_numpy(), Targets.of(totals, fitted.summary.classes)
+    hashes = bags.column(BAG).to_numpy()
+    targets = Targets.of(totals, fitted.summary.classes)
     shifts = find_shifts(rows, fitted.predictor(), hashes, bags.column("size").to_numpy(), targets)
     return shifts, ByGroup(hashes, targets.doubts(totals.rows).astype(np.float32))
 
 
 def _shifts_of_joined(fitted: FittedProportions, rows: DataFrame, joined: JoinedTotals) -> DataFrame:
     """Huge bags need several rounds, but are few, so the driver takes those."""
-    classes, limit = fitted.summary.classes, sample_limit(len(fitted.summary.classes))
-    table, is_huge = joined.table.select(F.xxhash64("key").alias(BAG), "size", TOTALS), F.col("size") > limit
+    classes = fitted.summary.classes
+    limit = sample_limit(len(fitted.summary.classes))
+    table = joined.table.select(F.xxhash64("key").alias(BAG), "size", TOTALS)
+    is_huge = F.col("size") > limit
     shifts = joined_shifts(rows, fitted.predictor(), classes, table.where(~is_huge).drop("size"), joined.form)
     if joined.census.largest <= limit:
         return shifts

@@ -28,6 +28,10 @@ from llp_spark.proportions.prevalence.known_shares import BAG, Targets
 _INTERVAL = ("proportion", "lower", "upper")
 _OUTPUTS = ("label", *_INTERVAL, "rows", "unusual")
 _NUMBERS = T.ArrayType(T.DoubleType())
+_ENDLESS = 1e18  # the population behind an estimated share, which is no count of the batch's own rows
+# Bounds on how many statistics a row has. They set only how many rows a worker takes at once.
+_STATISTICS_PER_CLASS = 12
+_OTHER_STATISTICS = 24
 
 log = logging.getLogger("llp_spark")
 
@@ -81,7 +85,8 @@ def subgroup_shares(
 ) -> DataFrame:
     if adjustment is None and (estimates := _whole_bag_estimates(fitted, frame, names, weight)) is not None:
         return _long_table(estimates, names, fitted.summary.classes, [])
-    reference, prior = _reference(fitted), np.array(fitted.summary.target_shares)
+    reference = _reference(fitted)
+    prior = np.array(fitted.summary.target_shares)
     if unknown := [name for name in names if not _is_feature(fitted, name)]:
         log.warning(
             "%s is not a feature of the model, so its subgroups differ only as far as their features do.",
@@ -120,9 +125,11 @@ def adapt_to_batches(
     rows = table.column("rows").to_numpy()[:, None]
     # One more row, with the old shares, keeps a small batch from ruling a class out.
     smoothed = (matrix_of(table.column("shares").combine_chunks()) * rows + prior) / (rows + 1)
-    classes, sizes = fitted.summary.classes, np.maximum(rows[:, 0], 1)
-    endless = np.full(len(sizes), 1e18)  # an estimate is no count of these very rows
-    targets = Targets.of(Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, endless), classes)
+    classes = fitted.summary.classes
+    sizes = np.maximum(rows[:, 0], 1)
+    population = np.full(len(sizes), _ENDLESS)
+    totals = Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, population)
+    targets = Targets.of(totals, classes)
     shifts = find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, targets)
     return Adjustment(guarded, {BAG: batch}, shifts)
 
@@ -148,7 +155,8 @@ def _whole_bag_estimates(
     whole = fitted.for_whole_bags()
     if whole is None or not names or set(map(_plain, names)) != set(map(_plain, bag_columns)):
         return None
-    reference, prior = _reference(whole), np.array(fitted.summary.target_shares)
+    reference = _reference(whole)
+    prior = np.array(fitted.summary.target_shares)
     statistics = partial(subgroups.row_statistics, whole.ensemble(reference), prior, None)
     return _estimates(_sums(whole, frame, names, statistics, weight), partial(subgroups.subgroup_shares, reference))
 
@@ -177,7 +185,7 @@ def _sums(
     rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | groups | more)
     carried = [*groups, *(name for name in (BAG, DOUBTS) if name in more)]
     schema = T.StructType([T.StructField(name, rows.schema[name].dataType) for name in carried]).add(SUMS, _NUMBERS)
-    width = 12 * len(fitted.summary.classes) + 24  # the most statistics that a row has
+    width = _STATISTICS_PER_CLASS * len(fitted.summary.classes) + _OTHER_STATISTICS
     return map_batches(rows, partial(sum_statistics, statistics, width, carried), schema)
 
 

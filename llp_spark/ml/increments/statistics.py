@@ -32,6 +32,7 @@ from llp_spark.errors import InputError
 from llp_spark.ml.increments.aggregation import Aggregation
 from llp_spark.ml.increments.fit import fit_statistics
 from llp_spark.ml.model import LabelProportionModel
+from llp_spark.proportions.increments.setup import StatisticsSetup
 from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.filters import Filter, filter_of, filtered
 from llp_spark.tables.locations import Location
@@ -55,10 +56,19 @@ class Aggregated:
 
 
 class BagStatistics:
-    """A Delta table, by path or by name. The first `aggregate` creates it and freezes its feature map."""
+    """Bags' sums of features, stored period by period, from which a model is fitted without the rows.
+
+    spark: the session. location: a Delta table, by path or by name. The first `aggregate` creates it, and fixes its
+    feature map.
+
+        statistics = BagStatistics(spark, "ads.statistics")
+        statistics.aggregate(today, bagCol="campaign", periodCol="day", featuresCol=["site", "hour"], keepSample=True)
+        model = statistics.fit(proportions="conversions.csv")
+    """
 
     def __init__(self, spark: SparkSession, location: Location) -> None:
-        self.spark, self.location = spark, location
+        self.spark = spark
+        self.location = location
 
     def aggregate(
         self, data: DataFrame | Location, where: str | None = None, encoding: str = "utf-8", **params: Any
@@ -67,6 +77,12 @@ class BagStatistics:
 
         A new table needs `bagCol` and `periodCol`. It takes the estimator's params for features and kernel, or a
         `featureMap`: a model or other statistics. `keepSample=True` also stores real rows, which `fit` needs.
+
+        where: SQL that picks the rows. encoding: that of a CSV file.
+
+        The result says how many rows each period now has:
+
+            statistics.aggregate("ads.impressions", where="day = '2026-03-01'", keepSample=True).rows
         """
         job = Aggregation(**params)
         stored = self._open([] if isinstance(data, DataFrame) else [data])
@@ -84,40 +100,41 @@ class BagStatistics:
                 fitted=job.fixed_features,
                 read_dates=fitted_dates,
             )
-            data, record = source.frame, record | {"data": source.location, "data_version": source.version}
+            data = source.frame
+            record = record | {"data": source.location, "data_version": source.version}
         elif where is not None:
             data = filtered(data, where, f'Cannot apply the filter "{where}"')
 
-        rows, left_out = job.rows(data), job.left_out(data)
+        rows = job.rows(data)
+        left_out = job.left_out(data)
         with spark_errors("Cannot read the data"):
             periods = list_periods(rows, job["periodCol"])
             if stored and not job["allowFewerRows"]:
                 _check_periods_are_whole(periods, stored, filter_of(data), job["periodCol"])
             setup = job.setup_for(data)
+        identity = stored.identity if stored else identity_of(setup)
+        sample_rows = job["sampleRows"] if job["keepSample"] else 0
         with spark_errors(f"Cannot write {self.location}"):
-            identity = stored.identity if stored else identity_of(setup)
-            sample_rows = job["sampleRows"] if job["keepSample"] else 0
             for turn, together in enumerate(commits(periods, sample_rows)):
                 watched = watch_periods(rows, together, with_features=bool(sample_rows))
-                records = bag_records(rows, setup.feature_map, together)
-                if sample_rows:
-                    parts = [records, sample_parts(rows, setup, together, sample_rows)]
-                else:
-                    parts = [without_small_bags_sums(records)]
-                if left_out:
-                    parts.append(left_out_records(left_out, together))
-                if creating := not (stored or turn):
+                parts = _records(rows, left_out, setup, together, sample_rows)
+                creating = not stored and turn == 0
+                if creating:
                     parts.append(blobs(self.spark, MAP, {None: setup_lines(setup)}))
                 table = reduce(DataFrame.union, (stamped(part, identity) for part in parts))
-                table = watched.guard(table)
-                self._write(table, together, creating, record | {"feature_map": identity})
+                self._write(watched.guard(table), together, creating, record | {"feature_map": identity})
         written = {period.name: period.rows for period in periods}
         replaced = {name: stored.rows[name] for name in written if stored and name in stored.rows}
         return Aggregated(identity, written, replaced, bool(sample_rows), record.get("data_version"))
 
     @spark_errors("Cannot fit the statistics")
     def fit(self, where: str | None = None, **params: Any) -> LabelProportionModel:
-        """The mean map, without the rows. `where` is SQL on `period` and `bag`; `params` are the estimator's."""
+        """The mean map, without the rows. `where` is SQL on `period` and `bag`; `params` are the estimator's.
+
+        The features and the kernel are the table's, so `proportions` is the only param that must be given:
+
+            statistics.fit(where="period >= '2026-03-01'", proportions="conversions.csv")
+        """
         return fit_statistics(open_statistics(self.spark, self.location), where, params)
 
     def _open(self, inputs: list[Location]) -> StatisticsTable | None:
@@ -134,6 +151,17 @@ class BagStatistics:
             self.spark, self.location, replace_where=None if creating else condition, where=condition
         )
         destination.write(table, metadata={**record, "periods": names}, partition_by=["period"])
+
+
+def _records(
+    rows: DataFrame, left_out: DataFrame | None, setup: StatisticsSetup, periods: list[Period], sample_rows: int
+) -> list[DataFrame]:
+    """What is stored of these periods: the bags' sums, any sample, and the bags that a filter took rows from."""
+    sums = bag_records(rows, setup.feature_map, periods)
+    parts = [sums, sample_parts(rows, setup, periods, sample_rows)] if sample_rows else [without_small_bags_sums(sums)]
+    if left_out:
+        parts.append(left_out_records(left_out, periods))
+    return parts
 
 
 def _check_periods_are_whole(

@@ -15,6 +15,7 @@ from llp_spark.readers.keys import KeyField, locate, spell_keys
 from llp_spark.readers.totals.read import ReportedProportions, read_proportions
 
 TARGET_KEY = "\x1ethe target"  # the rows of another table travel as one more bag
+_BAGS_SHOWN = 5
 
 
 def named_bags(names: Sequence[Any], fields: Sequence[KeyField], keys: pa.Array) -> np.ndarray:
@@ -25,8 +26,9 @@ def named_bags(names: Sequence[Any], fields: Sequence[KeyField], keys: pa.Array)
     columns = [column_of(cells) for cells in zip(*parts, strict=True)]
     wanted = spell_keys(columns, fields, keys, lambda _: "in --target-bags").fill_null("").unique()
     found, _ = locate(keys, wanted, fields)
-    if absent := [show_key(key) for key in np.delete(wanted.to_numpy(zero_copy_only=False), found[found >= 0])]:
-        known = quote_some(map(show_key, keys[:5].to_pylist()), len(keys))
+    unmatched = np.delete(wanted.to_numpy(zero_copy_only=False), found[found >= 0])
+    if absent := list(map(show_key, unmatched)):
+        known = quote_some(map(show_key, keys[:_BAGS_SHOWN].to_pylist()), len(keys))
         raise InputError(f"The target bags {quote_some(absent)} have no rows. Name some of the data's: {known}.")
     return found >= 0
 
@@ -58,7 +60,8 @@ def match_with_target(
     is_target = pc.equal(keys, TARGET_KEY).to_numpy(zero_copy_only=False)
     if not is_target.any():
         raise InputError("The target table has no rows. Check --target-data.")
-    others, at = reported.match(keys.filter(~is_target), rows[~is_target]), int(is_target.argmax())
+    others = reported.match(keys.filter(~is_target), rows[~is_target])
+    at = int(is_target.argmax())
     shares = read_target_shares(given, others.classes)
     totals = replace(
         others,
