@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from llp_spark.errors import InputError
@@ -14,10 +16,10 @@ from llp_spark.grammar.patterns import matches
 from llp_spark.readers.cells import first_rows, group_codes, is_empty
 from llp_spark.readers.files import MAX_BYTES, SeveralFilesError, too_large
 from llp_spark.readers.sheet import MAX_ROWS, Sheet, sheet_of_arrow, too_high
-from llp_spark.tables.failures import spark_errors
+from llp_spark.tables.failures import is_caused_by, spark_errors
 from llp_spark.tables.sources import read_source
 
-_TOP_ROWS = 100_000
+_TOP_ROWS = 100_000  # how many rows of a table that is too large are kept, to find its layout in
 _WHOLE = f"{WHOLE}|{LONG_WHOLE}"
 _NUMBER = f"{WHOLE}|{DECIMAL}"
 
@@ -27,12 +29,13 @@ class LargeTableError(InputError):
 
     def __init__(self, frame: DataFrame, top: Sheet) -> None:
         super().__init__(too_high(top.source))
-        self.frame, self.top = frame, top
+        self.frame = frame
+        self.top = top
 
 
 @dataclass(frozen=True)
 class SparkCluster:
-    """The readers' `Cluster`."""
+    """The readers' `Cluster`: how they reach files and tables through Spark, without importing it."""
 
     spark: SparkSession
 
@@ -57,7 +60,7 @@ class SparkCluster:
 
 
 def cluster_for(source: Any, spark: SparkSession | None = None) -> SparkCluster | None:
-    """That of `spark`, or else of a DataFrame's own session, or of the active one. None if there is no session."""
+    """The cluster of `spark`, or else of a DataFrame's own session, or of the active one. None if there is none."""
     if spark is None and hasattr(type(source), "sparkSession"):
         spark = source.sparkSession
     spark = spark or SparkSession.getActiveSession()
@@ -65,6 +68,7 @@ def cluster_for(source: Any, spark: SparkSession | None = None) -> SparkCluster 
 
 
 def collect_sheet(frame: DataFrame, source: str, where: str | None = None, most: int = MAX_ROWS) -> Sheet:
+    """The rows that meet `where`, on the driver. Raises `LargeTableError` if there are more than `most`."""
     with spark_errors(f'Cannot read {source} with the filter "{where}"' if where else f"Cannot read {source}"):
         frame = frame.where(where) if where else frame
         table = frame.limit(most + 1).toArrow()
@@ -77,26 +81,29 @@ def filter_sheet(spark: SparkSession, sheet: Sheet, where: str) -> Sheet:
     """The rows that meet the SQL. One with a word where the SQL needs a number is kept, as a fault."""
     named = [at for at, name in enumerate(sheet.names) if name and name.casefold() in where.casefold()]
     named = named or [at for at, name in enumerate(sheet.names) if name]  # so that Spark's error lists them
-    try:
-        return sheet.filter(_rows_where(spark, sheet, named, where))
-    except InputError as error:
-        keep = np.any([_words_among_numbers(sheet.text(at)) for at in named], axis=0)
-        if "CAST_INVALID_INPUT" not in str(error) or not keep.any() or keep.all():
-            raise
+    with spark_errors(f'Cannot apply the filter "{where}" to {sheet.source}'):
+        try:
+            return sheet.filter(_rows_where(spark, sheet, named, where))
+        except (PySparkException, Py4JJavaError) as error:
+            has_word = np.any([_words_among_numbers(sheet.text(at)) for at in named], axis=0)
+            if not is_caused_by(error, "CAST_INVALID_INPUT") or not has_word.any() or has_word.all():
+                raise
+        keep = has_word.copy()
+        keep[~has_word] = _rows_where(spark, sheet.filter(~has_word), named, where)
     problem = f'The filter "{where}" needs a number where a row has text. Put quotes round the filter\'s number'
-    faults = sheet.faults | dict.fromkeys(sheet.lines[keep].tolist(), problem)
-    keep[~keep] = _rows_where(spark, sheet.filter(~keep), named, where)
+    faults = sheet.faults | dict.fromkeys(sheet.lines[has_word].tolist(), problem)
     return replace(sheet, faults=faults).filter(keep)
 
 
 def _rows_where(spark: SparkSession, sheet: Sheet, named: Sequence[int], where: str) -> np.ndarray:
-    """Let Spark judge each distinct combination of the `named` columns."""
-    codes = group_codes([pa.array(np.zeros(len(sheet), np.int8)), *(sheet.text(at) for at in named)])
+    """Whether each row meets the SQL. Spark judges each distinct combination of the `named` columns once."""
+    constant = pa.array(np.zeros(len(sheet), np.int8))  # so that there is a column even if none is named
+    codes = group_codes([constant, *(sheet.text(at) for at in named)])
     first = first_rows(codes)
     columns = [_typed(sheet.columns[at].take(first)) for at in named]
-    table = pa.table([pa.array(np.arange(len(first))), *columns], ["__group", *(sheet.names[at] for at in named)])
-    with spark_errors(f'Cannot apply the filter "{where}" to {sheet.source}'):
-        kept = spark.createDataFrame(table).where(where).select("__group").toArrow()
+    names = [sheet.names[at] for at in named]
+    table = pa.table([pa.array(np.arange(len(first))), *columns], ["__group", *names])
+    kept = spark.createDataFrame(table).where(where).select("__group").toArrow()
     return np.isin(codes, kept.column(0).to_numpy())
 
 

@@ -11,13 +11,17 @@ UNSHARED_DISK = (
     "The executors may not share the driver's disk: write to storage that they all reach, such as hdfs:// or s3://."
 )
 _NO_PACKAGE = "No module named 'llp_spark'"
+_LONGEST_REASON = 400  # characters
 _PYTHON_ERROR = re.compile(r"^(?:llp_spark\.errors\.\w+|[\w.]*(?:Error|Exception)): .+", re.MULTILINE)
+# What Spark and Java put in front of a reason.
 _WRAPPING = re.compile(
     r".*most recent failure: .*?\): |^[\s:]+|\b(?:[a-z]\w*\.)+\w*(?:Exception|Error): "
     r"|\[USER_RAISED_EXCEPTION\] |Exception thrown in awaitResult"
 )
 _CAUSE = re.compile(r"^Caused by: (.+)", re.MULTILINE)
+# Errors that say nothing without their cause.
 _VAGUE = re.compile(r"TASK_WRITE_FAILED|FAILED_READ_FILE\.NO_HINT|thrown in awaitResult")
+# What to tell the user, by a pattern in the error's type or text.
 _MACHINE_FAULTS = {
     r"No space left on device|not enough space on the disk|[qQ]uota ?[eE]xceeded": (
         "a disk is full, or its quota is used up. Free some space there or in Spark's temporary folder, and run again."
@@ -55,7 +59,13 @@ def failure(problem: str, error: BaseException) -> LlpSparkError:
     return (MachineError if is_machines else InputError)(f"{problem}: {spark_reason(error)}")
 
 
+def is_caused_by(error: BaseException, error_class: str) -> bool:
+    """Whether Spark's error has this class, or wraps one that has. Python gets the wrapped errors only as text."""
+    return error_class in str(error)
+
+
 def spark_reason(error: BaseException) -> str:
+    """Why Spark failed, in one line: our own words for a fault that we know, or else the heart of its message."""
     text = str(error)
     if NO_DELTA.search(text):
         return (
@@ -66,14 +76,28 @@ def spark_reason(error: BaseException) -> str:
         return "the executors lack llp_spark. Install it there, or ship it with spark-submit --py-files."
     if fault := _machine_fault(error):
         return fault
-    if "Traceback (most recent call last)" in text:
-        found = _PYTHON_ERROR.findall(re.split(r"\n\s*(?:at |JVM stacktrace)", text)[0])
-        if found:
-            return re.sub(r"^llp_spark\.errors\.\w+: ", "", found[-1])
+    return _python_reason(text) or _java_reason(text)
+
+
+def _python_reason(text: str) -> str | None:
+    """The last error in a worker's traceback, if there is one. One of ours needs no class name."""
+    if "Traceback (most recent call last)" not in text:
+        return None
+    traceback = re.split(r"\n\s*(?:at |JVM stacktrace)", text)[0]
+    errors = _PYTHON_ERROR.findall(traceback)
+    return re.sub(r"^llp_spark\.errors\.\w+: ", "", errors[-1]) if errors else None
+
+
+def _java_reason(text: str) -> str:
+    """The first line that says something and, if that is vague, the innermost cause."""
     first = next((line for line in text.splitlines() if line.strip() and "error occurred while" not in line), "")
     causes = _CAUSE.findall(text)[-1:] if _VAGUE.search(first) else []
-    reasons = (_WRAPPING.sub("", line).split(" SQLSTATE")[0].strip(": ")[:400] for line in (first, *causes))
+    reasons = (_unwrapped(line)[:_LONGEST_REASON] for line in (first, *causes))
     return " ".join(filter(None, reasons))
+
+
+def _unwrapped(line: str) -> str:
+    return _WRAPPING.sub("", line).split(" SQLSTATE")[0].strip(": ")
 
 
 def _machine_fault(error: BaseException) -> str | None:

@@ -16,14 +16,15 @@ SQL_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 @dataclass(frozen=True)
 class Filter:
-    """`whole`: the rows before the `condition` was applied."""
+    """A user's SQL `condition`, and the `whole` of the rows before it was applied."""
 
     whole: DataFrame
     condition: str
 
     def left_out(self, keys: Sequence[str]) -> DataFrame | None:
         """The rows that it removes; None if it goes by the columns `keys` alone, and so cannot part rows of one key."""
-        if reads_only(self.whole.select(*(column(self.whole, name)[0] for name in keys)), self.condition):
+        key_columns = self.whole.select(*(column(self.whole, name)[0] for name in keys))
+        if reads_only(key_columns, self.condition):
             return None
         return not_meeting(self.whole, self.condition)
 
@@ -46,6 +47,7 @@ def filtered(frame: DataFrame, condition: str, problem: str) -> DataFrame:
 
 
 def not_meeting(frame: DataFrame, condition: str) -> DataFrame:
+    """The rows for which the condition is false or null."""
     return frame.where(~F.expr(condition).eqNullSafe(True))
 
 

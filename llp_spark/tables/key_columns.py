@@ -1,4 +1,4 @@
-"""A bag's key as text, made in Spark for the data's rows. `keys.py` spells a table's cells the same way."""
+"""A bag's key as text, made in Spark for the data's rows. `readers.keys` spells a table's cells the same way."""
 
 from collections.abc import Sequence
 from datetime import UTC, tzinfo
@@ -34,13 +34,19 @@ def bag_key(columns: Sequence[Column], types: Sequence[T.DataType]) -> Column:
         return parts[0]
     joined = []
     for part, kind in zip(parts, types, strict=True):
-        for plain, escaped in ESCAPES if is_text(kind) else ():
-            part = F.replace(part, F.lit(plain), F.lit(escaped))
-        joined += [part, F.lit(KEY_JOINER)]
+        joined += [_escaped(part) if is_text(kind) else part, F.lit(KEY_JOINER)]
     return F.concat(*joined[:-1])
 
 
+def _escaped(text: Column) -> Column:
+    """The text, changed so that it cannot be taken for several parts of a key."""
+    for plain, escaped in ESCAPES:
+        text = F.replace(text, F.lit(plain), F.lit(escaped))
+    return text
+
+
 def _part(column: Column, kind: T.DataType) -> Column:
+    """One column of a key as text, spelt alike for equal values of different types: 7.0 is "7"."""
     if not isinstance(kind, T.AtomicType) or isinstance(kind, T.VariantType):
         raise InputError(
             f"A column of type {kind.simpleString()} cannot be a bag key. "

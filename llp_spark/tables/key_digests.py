@@ -1,4 +1,4 @@
-"""A number that a bag's rows and its lines in a table of totals share, however each side spells the key.
+"""Key digests: a hash that a bag's rows and its lines in a table of totals share, however each side spells the key.
 
 Spark only has to bring them together. Which spellings are one bag is then settled by the reader, as for any table.
 """
@@ -16,22 +16,24 @@ from llp_spark.readers.sheet import Sheet
 from llp_spark.tables.key_columns import MOMENTS, bag_key, is_text
 
 Typed = tuple[Column, T.DataType]
-_ACCENTED = "".join(
-    letter for letter in map(chr, range(0xC0, 0x2000)) if normalize("NFD", letter)[0] in ascii_lowercase
-)
+_LATIN_LETTERS = range(0xC0, 0x2000)  # the code points among which Latin letters with accents lie
+_COMBINING_ACCENTS = range(0x300, 0x370)
+_ACCENTED = "".join(letter for letter in map(chr, _LATIN_LETTERS) if normalize("NFD", letter)[0] in ascii_lowercase)
 _UNACCENTED = "".join(normalize("NFD", letter)[0] for letter in _ACCENTED)
-_ACCENTS = "".join(map(chr, range(0x300, 0x370)))
-_DISPENSABLE = "0\u00a0–—’" + whitespace + punctuation + _ACCENTS  # all that 007, 7.0 and " 7" differ by, and more
+# All that 007, 7.0 and " 7" differ by, and more.
+_DISPENSABLE = "0\u00a0–—’" + whitespace + punctuation + "".join(map(chr, _COMBINING_ACCENTS))
 
 
-def routes(
+def key_digests(
     data: Sequence[Typed], table: Sequence[Typed], top: Sheet, keys: Sequence[int], by_digits: bool
 ) -> tuple[Column, Column]:
-    """For the data's rows, and for the table's. `top` is some of the table, with its key in the columns `keys`.
+    """The digest of each row of the data, and that of each line of the table.
 
+    data, table: each side's key columns, with their types.
+    top, keys: some lines of the table, and the positions of its key columns there.
     by_digits: bring 12 to "Ward 12" too, for a reader that would take a bag that it does not meet for withheld.
     """
-    pairs = [(F.lit(0), F.lit(0))]
+    pairs = [(F.lit(0), F.lit(0))]  # a hash needs a column, even if no part of the key can be used
     for (ours, kind), (theirs, their_kind), at in zip(data, table, keys, strict=True):
         if isinstance(kind, MOMENTS) and isinstance(their_kind, MOMENTS):
             pairs.append((ours, theirs.try_cast(kind)))
@@ -42,6 +44,7 @@ def routes(
 
 
 def _bare(values: Column, kind: T.DataType, by_digits: bool) -> Column:
+    """One part of a key without its case, accents, zeros and punctuation; or only its digits, if it has any."""
     text = F.translate(F.lower(bag_key([values], [kind])), _ACCENTED + _DISPENSABLE, _UNACCENTED)
     if not by_digits:
         return text
@@ -49,6 +52,6 @@ def _bare(values: Column, kind: T.DataType, by_digits: bool) -> Column:
 
 
 def _holds_dates(top: Sheet, column: int) -> bool:
-    """Mostly, since some rows may be no bag."""
+    """Whether most of the column's values are dates. Not all need be, since some lines may be no bag."""
     cells = top.text(column).drop_null().unique()
     return 2 * scan_dates(cells).is_date.sum() > len(cells)

@@ -20,6 +20,8 @@ from llp_spark.tables.names import quoted
 
 Location = str | os.PathLike[str]
 
+PARTITION_FOLDERS = r"(/[^/]+=[^/]*)*"  # such as /year=2026/month=3
+_INSIDE_TABLE = re.compile(rf"{PARTITION_FOLDERS}(/(\*|part-)[^/]*)?$")  # what may follow a table's own folder
 _PART = r"(?:[\w-]+|`(?:[^`]|``)+`)"
 _TABLE = re.compile(rf"{_PART}(?:\.{_PART})*")
 _FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|gz|parquet|delta|json|jsonl|xlsx?|orc|avro|zip)$", re.IGNORECASE)
@@ -41,7 +43,7 @@ def table_name(location: str, without_table: bool = False) -> str:
 
 
 def describe_table(spark: SparkSession, table: str) -> dict[str, str]:
-    """Its details, such as "Provider" and "Location"."""
+    """A catalog table's details, such as "Provider" and "Location"."""
     rows = [(row[0], row[1]) for row in spark.sql(f"DESCRIBE TABLE EXTENDED {table_name(table)}").collect()]
     start = next((at for at, row in enumerate(rows) if row[0].startswith("# Detailed")), len(rows))
     return dict(rows[start:])
@@ -94,7 +96,7 @@ def is_delta(spark: SparkSession, path: str) -> bool:
 def check_not_inside_delta(spark: SparkSession, location: str) -> None:
     """Only a Delta table's log knows which of its files count, so a partition's folder is neither read nor written."""
     path = full_path(spark, location)
-    table = re.sub(r"(/[^/]+=[^/]*)*(/(\*|part-)[^/]*)?$", "", path)
+    table = _INSIDE_TABLE.sub("", path)
     if table != path and is_delta(spark, table):
         raise InputError(
             f"{location} is inside the Delta table {table}. Name the table, and pick its rows with --where or "
@@ -125,6 +127,7 @@ def require_delta(spark: SparkSession, path: str) -> None:
 
 
 def delta_name(path: str) -> str:
+    """The name by which SQL knows the Delta table at a path."""
     return f"delta.{quoted(path)}"
 
 
@@ -152,6 +155,7 @@ def _is_readable_delta(spark: SparkSession, path: str) -> bool:
 
 
 def _files(spark: SparkSession, pattern: str, **options: bool) -> DataFrame | None:
+    """The files that match, unread; None if there is no such path."""
     try:
         files = spark.read.format("binaryFile").options(**options).load(pattern)
         _ = files.schema  # Spark Connect looks only now

@@ -10,10 +10,12 @@ from pyspark.sql import DataFrame, SparkSession
 
 from llp_spark.errors import InputError
 from llp_spark.features.columns import Feature
-from llp_spark.tables.csv.source import ReadDates, read_csv
+from llp_spark.tables.csv.columns import ColumnUses, ReadDates
+from llp_spark.tables.csv.source import read_csv
 from llp_spark.tables.failures import spark_errors
 from llp_spark.tables.filters import filtered
 from llp_spark.tables.locations import (
+    PARTITION_FOLDERS,
     Location,
     check_not_inside_delta,
     delta_name,
@@ -28,6 +30,7 @@ from llp_spark.tables.locations import (
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 _UNREAD = re.compile(r"\.(xls[xmb]?|ods|json|jsonl|ndjson|orc|avro|zip|pdf|pkl|feather)(\.gz)?$", re.IGNORECASE)
+_PARTITIONS_AND_FILE = re.compile(rf"{PARTITION_FOLDERS}/[^/]*$")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,21 @@ def read_source(
     fitted: Sequence[Feature] = (),
     read_dates: ReadDates | None = None,
 ) -> Source:
-    """Open a path or a table. The last six arguments matter only to CSV: see `read_csv`."""
+    """Open a path or a table, and keep the rows that meet the SQL condition `where`.
+
+    The other arguments matter only to CSV, where a column of numbers, booleans or ISO dates gets that type.
+
+    encoding: that of the files.
+    text_cols: columns that stay text, such as keys with leading zeros.
+    number_cols: the features. They may spell numbers loosely, and a few words among their numbers are an error. Any
+        other column then stays text if its type would lose something.
+    keep_text: also keep the text of every cell, which `as_written` puts back.
+    fitted: a model's features. Their forms settle numbers that could be read two ways.
+    read_dates: converts those features' dates and times, where a cast would not.
+
+    Example:
+        rows = read_source(spark, "main.ads.impressions", "day = '2026-03-01'").frame
+    """
     location = os.fspath(location)
     with spark_errors(f"Cannot read {location}"):
         if is_table(spark, location):
@@ -66,9 +83,8 @@ def read_source(
             if _PARQUET.search(location) or _PARQUET.search(files[0]):
                 frame = spark.read.option("mergeSchema", True).parquet(pattern)
             else:
-                frame = read_csv(
-                    spark, pattern, files[0], location, encoding, text_cols, number_cols, keep_text, fitted, read_dates
-                )
+                uses = ColumnUses(text_cols, number_cols, fitted, read_dates)
+                frame = read_csv(spark, pattern, files[0], location, encoding, uses, keep_text)
         _ = frame.schema  # Spark Connect reads only now
     if where is not None:
         frame = filtered(frame, where, f'Cannot apply the filter "{where}" to {location}')
@@ -76,6 +92,7 @@ def read_source(
 
 
 def _read_table(spark: SparkSession, location: str) -> tuple[DataFrame, int | None]:
+    """A catalog table's rows and, if it is Delta, the version that they are pinned to."""
     if not spark.catalog.tableExists(name := table_name(location)):
         raise InputError(f"There is no table called {location}. Check the name or, for a path, write ./{location}.")
     try:
@@ -92,7 +109,7 @@ def _latest_version(spark: SparkSession, table: str) -> int:
 
 
 def _find_files(spark: SparkSession, location: str) -> tuple[str, list[str]]:
-    """The files at a path or, if there are none, those that match it as a pattern."""
+    """The pattern for Spark to read, and its files: those at the path or, if there are none, those that match it."""
     path = full_path(spark, location)
     check_not_inside_delta(spark, location)
     for pattern in dict.fromkeys([literal(path), path]):
@@ -109,7 +126,7 @@ def _find_files(spark: SparkSession, location: str) -> tuple[str, list[str]]:
         )
     if len({bool(_PARQUET.search(file)) for file in files}) > 1:
         raise InputError(f"{location} mixes Parquet with other files. Pick one kind, as in {location}/*.parquet.")
-    folders = {re.sub(r"(/[^/]+=[^/]*)*/[^/]*$", "", file) for file in files}
+    folders = {_PARTITIONS_AND_FILE.sub("", file) for file in files}
     if len(folders) > 1 and pattern == literal(path):
         raise InputError(f"{location} has files in several folders. Name one, or all of them, as in {location}/*/.")
     return pattern, files

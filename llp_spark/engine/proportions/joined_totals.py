@@ -29,7 +29,7 @@ from llp_spark.readers.totals.roles import named_roles
 from llp_spark.readers.totals.tally import Tally
 from llp_spark.tables.collecting import LargeTableError, SparkCluster, collect_sheet
 from llp_spark.tables.failures import spark_errors
-from llp_spark.tables.key_digests import routes
+from llp_spark.tables.key_digests import key_digests
 from llp_spark.tables.names import column
 
 COLLECTED_ROWS = 1_100_000  # of the table
@@ -112,7 +112,7 @@ def _join(
     table = large.frame.toDF(*slots)
     their_keys = [column(table, slots[at]) for at in roles.keys]
     our_keys = [column(frame, field.name) for field in fields]
-    route, their_route = routes(our_keys, their_keys, top, roles.keys, by_digits=layout.bags_may_be_absent)
+    route, their_route = key_digests(our_keys, their_keys, top, roles.keys, by_digits=layout.bags_may_be_absent)
     table = table.withColumn("route", their_route)
     keyed = frame.select(key.alias("key"), route.alias("route"), weight.alias("weight"))
 

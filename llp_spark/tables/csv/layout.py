@@ -9,11 +9,17 @@ from llp_spark.readers.files import decode
 from llp_spark.readers.headers import Wanted, check_width, split_top
 
 _CHARSETS = {"utf-8-sig": "utf-8", "ascii": "utf-8", "utf-16-le": "utf-16le", "utf-16-be": "utf-16be"}
+_ONE_BYTE_ENCODINGS = ("cp125", "iso8859", "cp437", "cp85", "cp86", "koi8", "mac-")  # how their names start
+_BEYOND_ASCII = bytes(range(128, 256))
+_NOT_TEXT = (b"PAR1", b"PK\x03\x04", b"\x1f\x8b")  # how Parquet, zip and gzip files start
 
 
 @dataclass(frozen=True)
 class Charset:
-    """Spark decodes only Unicode and Latin-1, so other one-byte encodings are read as Latin-1 and translated."""
+    """Spark decodes only Unicode and Latin-1, so other one-byte encodings are read as Latin-1 and translated.
+
+    latin, meant: the characters that Spark then gets wrong, and in the same order those that they stand for.
+    """
 
     name: str
     latin: str = ""
@@ -32,23 +38,24 @@ class CsvLayout:
 
 
 def find_charset(encoding: str) -> Charset:
-    decode(b"", encoding, "the data")
+    decode(b"", encoding, "the data")  # refuses an unknown encoding
     name = codecs.lookup(encoding).name
     if name in {"utf-8", "utf-16", *_CHARSETS}:
         return Charset(_CHARSETS.get(name, name))
-    if not name.startswith(("cp125", "iso8859", "cp437", "cp85", "cp86", "koi8", "mac-")):
+    if not name.startswith(_ONE_BYTE_ENCODINGS):
         raise InputError(f"Spark cannot read {encoding} text. Save the file as UTF-8.")
-    characters = bytes(range(128, 256)).decode(name, errors="replace")
-    changed = {chr(code): meant for code, meant in enumerate(characters, 128) if chr(code) != meant}
+    pairs = zip(_BEYOND_ASCII.decode("latin-1"), _BEYOND_ASCII.decode(name, errors="replace"), strict=True)
+    changed = {latin: meant for latin, meant in pairs if latin != meant}
     return Charset("iso-8859-1", "".join(changed), "".join(changed.values()))
 
 
 def find_layout(top: bytes, encoding: str, source: str) -> CsvLayout:
-    if top.startswith((b"PAR1", b"PK\x03\x04", b"\x1f\x8b")):
+    if top.startswith(_NOT_TEXT):
         raise InputError(f"{source} is not text. Give a Parquet file a name that ends in .parquet, a gzipped one .gz.")
     text = decode(top, encoding, source, is_whole=False)
     found = split_top(text, Wanted())
-    header, titles = found.rows[found.header], [row for row in found.rows[: found.header] if row]
+    header = found.rows[found.header]
+    titles = [row for row in found.rows[: found.header] if row]
     if not header:
         raise InputError(f"{source} is empty. It needs a header and at least one row.")
     is_spaced = len(header) > 1 and f"{found.separator} ".join(header) in text.replace('"', "")

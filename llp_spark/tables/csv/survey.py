@@ -11,13 +11,18 @@ from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError
 from llp_spark.tables.csv.layout import Charset, CsvLayout
-from llp_spark.tables.csv.types import NUMBERS, Spelling, decimal_places, spelling
+from llp_spark.tables.csv.types import Spelling, decimal_places, is_spelt_as_number, spelling
 
-_RAGGED = "__ragged"
+_RAGGED = "__ragged"  # where Spark puts a line that has too few cells or too many
+# How many characters of a header or a row a message quotes.
+_HEADER_SHOWN = 200
+_ROW_SHOWN = 80
 
 
 @dataclass(frozen=True)
 class CsvFiles:
+    """The files that match `pattern`, which messages call `source`. `multi_line`: a cell may hold line breaks."""
+
     spark: SparkSession
     pattern: str
     source: str
@@ -27,6 +32,7 @@ class CsvFiles:
 
     @property
     def slots(self) -> list[str]:
+        """The names under which the cells are read, whatever the header says."""
         return [f"__cell{at}" for at in range(len(self.layout.names))]
 
     def read(self, *extra: str, **options: bool | str) -> DataFrame:
@@ -42,8 +48,11 @@ class CsvFiles:
         )
 
     def cells(self) -> list[Column]:
-        latin, meant = self.charset.latin, self.charset.meant
-        *cells, last = [F.translate(slot, latin, meant) if latin else F.col(slot) for slot in self.slots]
+        """Each cell of a row of `read`, in the characters that the file means."""
+        charset = self.charset
+        *cells, last = [
+            F.translate(slot, charset.latin, charset.meant) if charset.latin else F.col(slot) for slot in self.slots
+        ]
         # For cells of several lines, Spark takes the first line's ending for that of all.
         return [*cells, F.regexp_replace(last, r"\r\z", "") if self.multi_line else last]
 
@@ -51,14 +60,17 @@ class CsvFiles:
         """Whether a row has the letters of one of these. A byte-order mark upsets the first cell's quotes."""
         ignored = f'\ufeff" \t\r\n{self.layout.separator}'
         cells = self.cells()
-        first, whole = (F.translate(F.concat_ws("", *part), ignored, "") for part in (cells[:1], cells))
+        first = F.translate(F.concat_ws("", cells[0]), ignored, "")  # a quick test, which most rows fail
+        whole = F.translate(F.concat_ws("", *cells), ignored, "")
         wanted = [F.lit(re.sub(f"[{ignored}]", "", "".join(row))) for row in rows]
-        return reduce(or_, (letters.startswith(first) & (whole == letters) for letters in wanted), F.lit(False))
+        matches = (letters.startswith(first) & (whole == letters) for letters in wanted)
+        return reduce(or_, matches, F.lit(False))
 
     def is_blank(self) -> Column:
         return F.trim(F.concat_ws("", *self.cells())) == ""
 
     def rows_to_survey(self) -> DataFrame:
+        """Every row's cells as an array, with what kind of row it is."""
         is_header = self.is_one_of([self.layout.header])
         rows = self.read(_RAGGED, columnNameOfCorruptRecord=_RAGGED).select(
             F.array(*self.cells()).alias("cells"),
@@ -92,7 +104,12 @@ class ColumnContents:
 
 @dataclass(frozen=True)
 class Findings:
-    """`headers`: how often each file has the header. `has_run_on`: a cell of several lines starts with a quote."""
+    """What the survey found in all the files.
+
+    headers: the different numbers of times that a file has the header.
+    has_breaks: some cell has several lines. has_run_on: such a cell starts with a quote.
+    is_ragged: some row has too few cells or too many.
+    """
 
     columns: list[ColumnContents]
     headers: set[int]
@@ -105,8 +122,12 @@ class Findings:
 def count_lines(spark: SparkSession, pattern: str) -> Lines:
     line = F.col("value")
     quotes = F.octet_length(line) - F.octet_length(F.replace(line, F.lit('"')))
-    tests = [quotes % 2 == 1, line.contains('"' * 3), ~F.is_valid_utf8(line)]
-    return Lines(*spark.read.text(pattern).select(*map(F.count_if, tests)).collect()[0])
+    counts = spark.read.text(pattern).select(
+        F.count_if(quotes % 2 == 1).alias("odd_quotes"),
+        F.count_if(line.contains('"""')).alias("triple_quotes"),
+        F.count_if(~F.is_valid_utf8(line)).alias("not_utf8"),
+    )
+    return Lines(**counts.collect()[0].asDict())
 
 
 def survey(files: CsvFiles) -> Findings:
@@ -116,11 +137,13 @@ def survey(files: CsvFiles) -> Findings:
         "is_ragged", "is_header", "is_blank", "is_data", "file", F.posexplode("cells").alias("position", "written")
     )
     cells = cells.withColumn("cell", F.when(F.col("is_data"), F.trim("written")))
-    cell, spelled = F.col("cell"), F.col("spelled")
+    cell = F.col("cell")
     cells = cells.withColumn("spelled", spelling(cell))
-    groups = cells.groupBy("position", F.when(F.col("position") == 0, F.col("file"))).agg(
+    spelled = F.col("spelled")
+    file_of_first_column = F.when(F.col("position") == 0, F.col("file"))  # so that headers are counted file by file
+    groups = cells.groupBy("position", file_of_first_column).agg(
         F.bit_or(spelled).alias("spellings"),
-        F.count_if(spelled.bitwiseAND(int(NUMBERS)) > 0).alias("numbers"),
+        F.count_if(is_spelt_as_number(spelled)).alias("numbers"),
         F.count_if(spelled == int(Spelling.TEXT)).alias("words"),
         F.min(decimal_places(cell)).alias("fewest_places"),
         F.max(decimal_places(cell)).alias("most_places"),
@@ -135,7 +158,7 @@ def survey(files: CsvFiles) -> Findings:
     for group in found:
         columns[group.position].append(group)
     return Findings(
-        columns=[_cells(column) for column in columns],
+        columns=[_contents(column) for column in columns],
         headers={group.headers for group in columns[0]},
         has_breaks=any(group.has_breaks for group in found),
         is_ragged=any(group.is_ragged for group in found),
@@ -144,7 +167,7 @@ def survey(files: CsvFiles) -> Findings:
     )
 
 
-def _cells(groups: Sequence[Row]) -> ColumnContents:
+def _contents(groups: Sequence[Row]) -> ColumnContents:
     places = {count for group in groups for count in (group.fewest_places, group.most_places)} - {None}
     return ColumnContents(
         spellings=Spelling(reduce(or_, (group.spellings for group in groups), 0)),
@@ -155,22 +178,30 @@ def _cells(groups: Sequence[Row]) -> ColumnContents:
 
 
 def check_rows(files: CsvFiles, found: Findings, lines: Lines | None) -> None:
-    source, layout = files.source, files.layout
-    # A cell that really starts with a quote is written with three.
-    if lines and ((found.has_breaks and lines.odd_quotes % 2) or (found.has_run_on and not lines.triple_quotes)):
+    """Refuse files that are not one table under one header. `lines` is None if they could not be counted."""
+    source = files.source
+    layout = files.layout
+    if lines and _has_unclosed_quote(found, lines):
         raise InputError(
             f"A quote opens and never closes in {source}, so that a cell swallows the rows under it. Put quotes round "
             'any cell that holds one, and double it there: "5"" disk".'
         )
     if 0 in found.headers:
+        header = layout.separator.join(layout.names)[:_HEADER_SHOWN]
         raise InputError(
-            f"The files of {source} do not all have the header {layout.separator.join(layout.names)[:200]}. Give them "
-            "the same columns in the same order, and keep other files out of the folder."
+            f"The files of {source} do not all have the header {header}. Give them the same columns in the same order, "
+            "and keep other files out of the folder."
         )
     if found.is_ragged:
         ragged = files.rows_to_survey().where("is_ragged").limit(1).collect()[0].line
         raise InputError(
             f"A row of {source} does not have the {len(layout.names)} cells of its header. It starts "
-            f"{ragged.strip()[:80]!r}. The file must be one table under one header, with quotes round any cell "
-            f"that holds {layout.separator!r}."
+            f"{ragged.strip()[:_ROW_SHOWN]!r}. The file must be one table under one header, with quotes round any "
+            f"cell that holds {layout.separator!r}."
         )
+
+
+def _has_unclosed_quote(found: Findings, lines: Lines) -> bool:
+    if found.has_breaks and lines.odd_quotes % 2:
+        return True
+    return found.has_run_on and not lines.triple_quotes  # a cell that really starts with a quote is written with three

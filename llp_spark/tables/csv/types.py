@@ -60,7 +60,8 @@ _FEATURE_TYPES = {
     _S.ZONED_TIME: "timestamp",
     _S.ARRAY: "array<double>",
 }
-_FORM = "llp_spark.form"
+_PLAIN_TYPES = {_S.BOOLEAN: "boolean", _S.DATE: "date"}
+_FORM = "llp_spark.form"  # the key in a column's metadata
 
 
 @dataclass(frozen=True)
@@ -73,33 +74,14 @@ class ColumnType:
 
 
 def spelling(cell: Column) -> Column:
-    """The `Spelling` of a trimmed cell; 0 if it is empty."""
-
-    def fits(pattern: str) -> Column:
-        return cell.rlike(rf"\A(?:{pattern})\z")
-
-    def flag(condition: Column, value: Spelling) -> Column:
-        return F.when(condition, int(value)).otherwise(0)
-
-    has_value = ~F.translate(cell, "-+0.,", "").eqNullSafe("")
-    no_unit = flag(has_value, _S.NO_UNIT)
-    either = F.when(cell.contains(COMMA), int(_S.EITHER_COMMA)).otherwise(int(_S.EITHER_POINT))
-    padded = flag(cell.endswith("0") & cell.rlike(r"\.\d+0\z"), _S.PADDED)
-    point = F.when(fits(f"-?{EITHER_DIGITS}"), int(_S.EITHER_POINT)).otherwise(int(_S.SHOWS_POINT))
-    mark = (
-        F.when(fits(dressed(EITHER_DIGITS)), either)
-        .when(~fits(dressed(DIGITS[COMMA])), int(_S.SHOWS_POINT))
-        .otherwise(flag(~fits(dressed(DIGITS[POINT])), _S.SHOWS_COMMA))
-    )
-    unit = F.coalesce(*(F.when(cell.contains(sign), int(value)) for sign, value in _UNITS.items()), no_unit)
-    is_marked = cell.contains(COMMA) | fits(r"[^.]*\..*\..*")
+    """The `Spelling` of a trimmed cell; 0 if it is empty. The first pattern that fits decides."""
     number = dressed(f"{DIGITS[POINT]}|{DIGITS[COMMA]}")
     cases = {
-        numbers.WHOLE: flag(cell != "0", _S.NO_UNIT) + int(_S.WHOLE),
-        numbers.DECIMAL: point + padded + no_unit + int(_S.DECIMAL),
+        numbers.WHOLE: _flag(cell != "0", _S.NO_UNIT) + int(_S.WHOLE),
+        numbers.DECIMAL: _decimal_spelling(cell),
         numbers.LONG_WHOLE: int(_S.LONG_WHOLE | _S.NO_UNIT),
         numbers.CODE: int(_S.CODE),
-        number: F.when(is_marked, int(_S.MARKED)).otherwise(int(_S.LOOSE)) + mark + unit,
+        number: _dressed_spelling(cell),
         "-?[iI]nf(inity)?": int(_S.DECIMAL),
         f"(?:{numbers.RELATION}) ?{number}": int(_S.BOUND),
         numbers.MISSING: int(_S.MISSING),
@@ -111,11 +93,51 @@ def spelling(cell: Column) -> Column:
     }
     found = F.when(cell.isNull() | (cell == ""), 0)
     for pattern, value in cases.items():
-        found = found.when(fits(pattern), value)
+        found = found.when(_fits(cell, pattern), value)
     return found.otherwise(int(_S.TEXT))
 
 
+def is_spelt_as_number(spelled: Column) -> Column:
+    """Whether a `spelling` is that of any kind of number."""
+    return spelled.bitwiseAND(int(NUMBERS)) > 0
+
+
+def _decimal_spelling(cell: Column) -> Column:
+    """That of a number that a cast reads, such as 1.50."""
+    point = F.when(_fits(cell, f"-?{EITHER_DIGITS}"), int(_S.EITHER_POINT)).otherwise(int(_S.SHOWS_POINT))
+    padded = _flag(cell.endswith("0") & cell.rlike(r"\.\d+0\z"), _S.PADDED)
+    return point + padded + _no_unit(cell) + int(_S.DECIMAL)
+
+
+def _dressed_spelling(cell: Column) -> Column:
+    """That of a number with marks, a plus or a unit, such as $1,200."""
+    is_marked = cell.contains(COMMA) | _fits(cell, r"[^.]*\..*\..*")  # a comma, or two points
+    kind = F.when(is_marked, int(_S.MARKED)).otherwise(int(_S.LOOSE))
+    either = F.when(cell.contains(COMMA), int(_S.EITHER_COMMA)).otherwise(int(_S.EITHER_POINT))
+    mark = (
+        F.when(_fits(cell, dressed(EITHER_DIGITS)), either)
+        .when(~_fits(cell, dressed(DIGITS[COMMA])), int(_S.SHOWS_POINT))
+        .otherwise(_flag(~_fits(cell, dressed(DIGITS[POINT])), _S.SHOWS_COMMA))
+    )
+    units = (F.when(cell.contains(sign), int(unit)) for sign, unit in _UNITS.items())
+    return kind + mark + F.coalesce(*units, _no_unit(cell))
+
+
+def _no_unit(cell: Column) -> Column:
+    is_zero = F.translate(cell, "-+0.,", "").eqNullSafe("")
+    return _flag(~is_zero, _S.NO_UNIT)
+
+
+def _fits(cell: Column, pattern: str) -> Column:
+    return cell.rlike(rf"\A(?:{pattern})\z")
+
+
+def _flag(condition: Column, value: Spelling) -> Column:
+    return F.when(condition, int(value)).otherwise(0)
+
+
 def decimal_places(cell: Column) -> Column:
+    """How many characters follow the point; null for an empty cell."""
     point = F.instr(cell, ".")
     return F.when(point > 0, F.length(cell) - point).when(cell != "", 0)
 
@@ -127,7 +149,12 @@ class UnclearNumbers(Exception):
 def column_type(
     own: Spelling, places_vary: bool, of_file: Spelling, separator: str, is_feature: bool, fitted: NumberForm | None
 ) -> ColumnType:
-    """own, of_file: the spellings of the column's cells, and of all cells. fitted: the form that a model knows."""
+    """The type that holds all of a column's cells. Raises `UnclearNumbers` if they can be read in two ways.
+
+    own, of_file: the spellings of the column's cells, and of all the file's.
+    places_vary: its numbers do not all have as many decimal places.
+    fitted: the form that a model knows for it.
+    """
     values = own & ~_DETAILS & ~_S.MISSING
     is_exact = _S.MISSING not in own
     if not values:
@@ -137,11 +164,12 @@ def column_type(
     if values in (NUMBERS if is_feature else _S.WHOLE | _S.DECIMAL | _S.MARKED):
         form = NumberForm(_decimal_mark(own, of_file, separator, fitted), _unit(own, fitted))
         if values in _S.WHOLE | _S.DECIMAL and form == NumberForm():
-            return ColumnType("double", is_exact and not (_S.PADDED in own and places_vary))
+            loses_zeros = _S.PADDED in own and places_vary  # 1.1 and 1.10 may be two codes
+            return ColumnType("double", is_exact and not loses_zeros)
         return ColumnType("double", False, form)
     if is_feature and values in _FEATURE_TYPES:
         return ColumnType(_FEATURE_TYPES[values], is_exact=False)
-    return ColumnType({_S.BOOLEAN: "boolean", _S.DATE: "date"}.get(values, "string"), is_exact)
+    return ColumnType(_PLAIN_TYPES.get(values, "string"), is_exact)
 
 
 def _decimal_mark(own: Spelling, of_file: Spelling, separator: str, fitted: NumberForm | None) -> str:
@@ -151,6 +179,8 @@ def _decimal_mark(own: Spelling, of_file: Spelling, separator: str, fitted: Numb
         raise UnclearNumbers("has both points and commas as decimal marks. Use one of them")
     if shown or not own & _EITHER:
         return shown[0] if shown else POINT
+
+    # The column has only numbers like 1.234 or 1,234, so the rest of the file must tell.
     hinted = [mark for mark, shows in _SHOWS.items() if shows in of_file]
     if separator != "," and (_S.PADDED | _S.WHOLE) in own:  # what pads 1.2 to 1.200 would pad 35 too
         hinted = [COMMA]
@@ -167,13 +197,15 @@ def _decimal_mark(own: Spelling, of_file: Spelling, separator: str, fitted: Numb
 
 
 def _unit(own: Spelling, fitted: NumberForm | None) -> str:
+    """The one unit that the cells show, "" for none; or the model's, if they are all zero."""
     units = [unit for unit, shows in (_UNITS | {"": _S.NO_UNIT}).items() if shows in own]
     for other in units[1:]:
         if numbers.units_clash(units[0], other):
-            raise UnclearNumbers(
-                f"has numbers in {units[0]} and others {f'in {other}' if other else 'with no unit'}. Give all one unit"
-            )
-    return units[0] if units else fitted.unit if fitted else ""
+            others = f"in {other}" if other else "with no unit"
+            raise UnclearNumbers(f"has numbers in {units[0]} and others {others}. Give all one unit")
+    if units:
+        return units[0]
+    return fitted.unit if fitted else ""
 
 
 def form_metadata(kind: ColumnType) -> dict[str, Any]:
@@ -186,6 +218,7 @@ def form_of(field: StructField) -> NumberForm | None:
 
 
 def converted(cell: Column, kind: ColumnType) -> Column:
+    """The cell's text in the column's type; null where it is missing."""
     if kind.name == "string":
         return cell
     if kind.name == "void":

@@ -10,8 +10,8 @@ from pyspark.sql import types as T
 from llp_spark.errors import InputError, quote_some
 from llp_spark.tables.names import quoted
 
-_CLASSES = "llp_spark.classes"
-_CLASS_COLUMNS = ("probability", "label")
+_CLASSES = "llp_spark.classes"  # the key in a column's metadata
+_CLASS_COLUMNS = ("probability", "label")  # how the name of the column that carries it ends, in order of preference
 REPLACE_ALL = "Write to a new table, or replace all of this one with --overwrite."
 KEEP_DEFINITION = "--overwrite keeps this table's definition. Alter or drop the table, or write to a new one."
 _DECLARED_FEATURES = {"generatedColumns", "identityColumns", "allowColumnDefaults", "checkConstraints", "columnMapping"}
@@ -36,11 +36,12 @@ def check_delta_names(schema: T.StructType, table: T.StructType | None) -> None:
 
 def with_classes(frame: DataFrame, classes: Sequence[str] | None) -> DataFrame:
     """Record the classes in the schema, which outlives the table's history: on the probabilities, or the label."""
-    names = [name for end in _CLASS_COLUMNS for name in reversed(frame.columns) if name.endswith(end)]
-    if not classes or not names:
+    candidates = (name for end in _CLASS_COLUMNS for name in reversed(frame.columns) if name.endswith(end))
+    carrier = next(candidates, None)
+    if not classes or carrier is None:
         return frame
-    marked = F.col(quoted(names[0])).alias(names[0], metadata={_CLASSES: list(classes)})
-    return frame.select(*(marked if name == names[0] else F.col(quoted(name)) for name in frame.columns))
+    marked = F.col(quoted(carrier)).alias(carrier, metadata={_CLASSES: list(classes)})
+    return frame.select(*(marked if name == carrier else F.col(quoted(name)) for name in frame.columns))
 
 
 def check_same_classes(table: DataFrame, name: str, classes: Sequence[str] | None, location: str) -> None:
@@ -56,6 +57,7 @@ def check_same_classes(table: DataFrame, name: str, classes: Sequence[str] | Non
 
 
 def classes_in(table: T.StructType) -> list[str] | None:
+    """The classes that `with_classes` recorded in this schema."""
     return next(filter(None, (field.metadata.get(_CLASSES) for field in table)), None)
 
 
@@ -100,8 +102,10 @@ def fit_to_table(frame: DataFrame, table: T.StructType, location: str, remedy: s
     stored = {field.name.lower(): field.dataType for field in table}
     columns = []
     for field in frame.schema:
-        kind, values = stored.get(field.name.lower(), field.dataType), F.col(quoted(field.name))
-        have, want = field.dataType.simpleString(), kind.simpleString()
+        values = F.col(quoted(field.name))
+        kind = stored.get(field.name.lower(), field.dataType)
+        have = field.dataType.simpleString()
+        want = kind.simpleString()
         if have == want:
             columns.append(values)
         elif isinstance(kind, T.IntegralType) and isinstance(field.dataType, T.IntegralType):
@@ -118,7 +122,8 @@ def broken_constraint(mismatch: str, location: str) -> InputError | None:
     found = _BROKEN.search(mismatch)
     if found is None:
         return None
-    reason = " ".join(found["reason"].replace("\n - ", " ").split(" SQLSTATE")[0].split()).rstrip(".")
+    words = found["reason"].replace("\n - ", " ").split(" SQLSTATE")[0].split()
+    reason = " ".join(words).rstrip(".")
     return InputError(
         f"A row breaks a constraint of {location}: {reason}. Nothing was written. Correct such rows, leave them out "
         "with --where, or alter the table."
@@ -126,12 +131,13 @@ def broken_constraint(mismatch: str, location: str) -> InputError | None:
 
 
 def _whole_numbers(values: Column, name: str, kind: T.DataType) -> Column:
-    """Outside ANSI mode, a plain cast would wrap round."""
+    """Cast to another width, and fail on a number that does not fit. Outside ANSI mode a plain cast wraps round."""
     too_large = F.raise_error(f'Column "{name}" holds a number too large for the table\'s {kind.simpleString()}.')
     return F.when(values.isNotNull(), F.coalesce(values.try_cast(kind), too_large)).alias(name)
 
 
 def _names(kind: T.DataType) -> Iterator[str]:
+    """The names of all fields, at any depth."""
     if isinstance(kind, T.StructType):
         for field in kind:
             yield field.name

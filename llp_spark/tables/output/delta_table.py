@@ -13,17 +13,21 @@ from pyspark.sql import DataFrame, DataFrameWriter, Row, SparkSession
 
 from llp_spark.errors import MachineError
 from llp_spark.tables import locations
-from llp_spark.tables.failures import UNSHARED_DISK
+from llp_spark.tables.failures import UNSHARED_DISK, is_caused_by
 from llp_spark.tables.filters import filtered
 from llp_spark.tables.output import delta_checks
 from llp_spark.tables.output.replacing import check_spares_other_rows, why_outside
 
-_COMMIT_FILES = f"_delta_log/{'[0-9]' * 20}.json"
+_COMMIT_FILES = f"_delta_log/{'[0-9]' * 20}.json"  # each is named by its version, in twenty digits
 
 
 @dataclass(frozen=True)
 class DeltaTarget:
-    """path: None for a table of the catalog. where: the filter by which the job picks its rows."""
+    """A Delta table that may not exist yet, and how the job is to write it.
+
+    location: what the user called it. path: its folder; None for a table of the catalog.
+    replace_where: which of its rows to replace. where: the filter by which the job picks its own rows.
+    """
 
     spark: SparkSession
     location: str
@@ -38,10 +42,10 @@ class DeltaTarget:
         return reader.table(self._name) if self.path is None else reader.format("delta").load(self.path)
 
     def check_condition(self, frame: DataFrame) -> None:
+        """Refuse a `replace_where` that Spark cannot apply to these rows."""
         if self.replace_where is not None:
-            filtered(
-                frame, self.replace_where, f'Cannot apply --replace-where "{self.replace_where}" to {self.location}'
-            )
+            problem = f'Cannot apply --replace-where "{self.replace_where}" to {self.location}'
+            filtered(frame, self.replace_where, problem)
 
     def fit(self, frame: DataFrame, classes: Sequence[str] | None) -> DataFrame:
         """The rows as the table takes them, or a refusal."""
@@ -60,6 +64,7 @@ class DeltaTarget:
         return frame
 
     def commit(self, frame: DataFrame, metadata: Mapping[str, Any] | None, partition_by: Sequence[str]) -> None:
+        """Write the rows in one commit, which records `metadata`. Only a new table takes `partition_by`."""
         writer = frame.write.format("delta")
         if partition_by and not self.exists:
             writer = writer.partitionBy(*partition_by)
@@ -70,11 +75,21 @@ class DeltaTarget:
                 check_spares_other_rows(self.rows(), frame, self.replace_where, self.where, self.location)
             writer = writer.mode("overwrite").option("replaceWhere", self.replace_where)
         elif self.overwrite:
-            writer = self._replacing_all(writer.mode("overwrite"), frame) if self.exists else writer.mode("overwrite")
+            writer = writer.mode("overwrite")
+            if self.exists:
+                writer = self._replacing_all(writer, frame)
+        self._save(writer, frame, partition_by)
+        self._check_files_arrived()
+
+    def _save(self, writer: DataFrameWriter, frame: DataFrame, partition_by: Sequence[str]) -> None:
+        """Run the write. If Delta refuses some of the rows, say why."""
         try:
-            writer.saveAsTable(self._name) if self.path is None else writer.save(self.path)
+            if self.path is None:
+                writer.saveAsTable(self._name)
+            else:
+                writer.save(self.path)
         except AnalysisException as error:
-            if "DELTA_REPLACE_WHERE_MISMATCH" not in str(error):
+            if not is_caused_by(error, "DELTA_REPLACE_WHERE_MISMATCH"):
                 raise
             if broken := delta_checks.broken_constraint(str(error), self.location):
                 raise broken from None
@@ -82,21 +97,23 @@ class DeltaTarget:
                 raise
             partitions = self._detail.partitionColumns if self.exists else partition_by
             raise why_outside(frame, self.replace_where, partitions, self.location) from None
-        self._check_files_arrived()
 
     def _replacing_all(self, writer: DataFrameWriter, frame: DataFrame) -> DataFrameWriter:
         """Replace only the rows if that will do, since a new schema starts the table's definition afresh."""
-        table, detail = self.rows().schema, self._detail
+        table = self.rows().schema
+        detail = self._detail
         if delta_checks.same_columns(table, frame.schema) or delta_checks.has_definition(table, detail, frame.schema):
             return writer.options(replaceWhere="true", mergeSchema=True)
         writer = writer.options(overwriteSchema=True, partitionOverwriteMode="static", **detail.properties)
         partitions = detail.partitionColumns
-        return writer.partitionBy(*partitions) if partitions and {*partitions} <= {*frame.columns} else writer
+        keeps_partitions = partitions and set(partitions) <= set(frame.columns)
+        return writer.partitionBy(*partitions) if keeps_partitions else writer
 
     def _check_files_arrived(self) -> None:
         """Delta commits the files that the executors name, even on disks of their own. Other storage is shared."""
         stored = self.path or locations.describe_table(self.spark, self.location).get("Location")
-        if stored and (folder := locations.driver_path(stored)) and _lacks_last_files(Path(folder)):
+        folder = locations.driver_path(stored) if stored else None
+        if folder and _lacks_last_files(Path(folder)):
             raise MachineError(
                 f"Cannot write {self.location}: the files of its last commit cannot be read back, so undo that with "
                 f"RESTORE or delete the table. {UNSHARED_DISK}"
@@ -114,5 +131,8 @@ class DeltaTarget:
 def _lacks_last_files(folder: Path) -> bool:
     """Whether a table on this machine lacks a file that its last commit added. Asking Spark would take seconds."""
     last = max(folder.glob(_COMMIT_FILES), default=None)
-    actions = map(json.loads, last.read_bytes().splitlines()) if last else ()
-    return any(not (folder / unquote(action["add"]["path"])).exists() for action in actions if "add" in action)
+    if last is None:
+        return False
+    actions = map(json.loads, last.read_bytes().splitlines())
+    added = (unquote(action["add"]["path"]) for action in actions if "add" in action)
+    return any(not (folder / file).exists() for file in added)

@@ -18,13 +18,16 @@ from llp_spark.tables.output.files import renamable_path, write_files
 from llp_spark.tables.output.overlap import check_is_no_input
 
 _FORMATS = {".csv": "csv", ".csv.gz": "csv", ".parquet": "parquet"}
+# The hidden files that may lie beside a result.
 _SPARKS_OWN = re.compile(r".*\.crc|_SUCCESS|_temporary|_(started|committed)_.*|\.DS_Store")
+# Endings that promise another format than Delta.
 _MISLEADING = re.compile(r"\.(tsv|txt|json|jsonl|xlsx?|html|orc|avro|gz|zip)$", re.IGNORECASE)
 
 
 class Destination:
     """A path that ends in .csv, .csv.gz or .parquet is that format; any other path or name is a Delta table.
 
+    overwrite: replace all of it, if it exists. replace_where: replace the rows of a Delta table that meet this SQL.
     inputs: the job's sources, models and other locations, none of which may be written over. None is skipped.
     where: the filter by which the job picks its rows.
     """
@@ -38,8 +41,10 @@ class Destination:
         inputs: Iterable[Location | None] = (),
         where: str | None = None,
     ) -> None:
-        self.spark, self.location = spark, os.fspath(location)
-        self.overwrite, self.replace_where = overwrite, replace_where
+        self.spark = spark
+        self.location = os.fspath(location)
+        self.overwrite = overwrite
+        self.replace_where = replace_where
         self.path = locations.full_path(spark, location)
         self.format = next((kind for end, kind in _FORMATS.items() if self.path.lower().endswith(end)), "delta")
         self._check_request()
@@ -80,6 +85,7 @@ class Destination:
     ) -> None:
         """Write all of `frame` or nothing.
 
+        small: write one file.
         metadata: goes into the Delta commit. If it has "classes", rows of other classes cannot be added later.
         partition_by: the partition columns of a Delta table that this write creates.
         """
@@ -100,10 +106,11 @@ class Destination:
 
     def write_and_count(self, frame: DataFrame, condition: Column, metadata: Mapping[str, Any]) -> tuple[int, int]:
         """Write, computing `frame` once. Returns the number of rows, and how many of them meet the condition."""
-        counts = F.count("*").alias("rows"), F.count_if(condition).alias("meeting")
+        counts = [F.count("*").alias("rows"), F.count_if(condition).alias("meeting")]
         if self.is_table:  # Spark loses an Observation's values in saveAsTable
             self.write(frame, metadata=metadata)
-            found = self._delta.rows().where(self.replace_where or "true").select(*counts).collect()[0].asDict()
+            written = self._delta.rows().where(self.replace_where or "true")
+            found = written.select(*counts).collect()[0].asDict()
         else:
             observation = Observation()
             self.write(frame.observe(observation, *counts), metadata=metadata)
@@ -111,6 +118,7 @@ class Destination:
         return found["rows"], found["meeting"]
 
     def _check_request(self) -> None:
+        """Refuse options that contradict each other or the location's name."""
         if self.overwrite and self.replace_where is not None:
             raise InputError("--overwrite replaces the whole output, and --replace-where a part. Give one of them.")
         if self.replace_where is not None and self.format != "delta":
@@ -124,6 +132,7 @@ class Destination:
             )
 
     def _find_table(self) -> bool:
+        """Whether the catalog has the table. One that is not Delta is refused."""
         exists = self.spark.catalog.tableExists(locations.table_name(self.location))
         if exists and locations.describe_table(self.spark, self.location).get("Provider", "").lower() != "delta":
             raise InputError(f"{self.location} exists, and is not a Delta table. Choose another name.")
@@ -138,7 +147,9 @@ class Destination:
             )
 
     def _find_files(self) -> bool:
-        spark, path = self.spark, self.path
+        """Whether the path holds an earlier result. Anything else there is refused, so that it is never replaced."""
+        spark = self.spark
+        path = self.path
         locations.check_not_inside_delta(spark, self.location)
         locations.check_outside_delta(spark, self.location)
         is_delta = locations.is_delta(spark, path)
@@ -146,11 +157,7 @@ class Destination:
             # A first write that was killed leaves a log with no commit.
             return bool(locations.list_files(spark, locations.literal(f"{path}/_delta_log")))
         files = locations.list_files(spark, locations.literal(path))
-        part = rf"(/[^/]+=[^/]*)*/part-[^/]*\.{self.format}(\.gz)?"
-        ours = re.compile(rf".*/{re.escape(os.path.basename(path))}({part})?")
-        foreign = [file for file in files if self.format == "delta" or not ours.fullmatch(file)]
-        if (local := locations.driver_path(path)) and os.path.isdir(local):
-            foreign += [name for name in os.listdir(local) if name[0] in "._" and not _SPARKS_OWN.fullmatch(name)]
+        foreign = self._foreign_files(files)
         if foreign or is_delta:
             raise InputError(
                 f"{self.location} exists and is not a {self.format} table, so it is never replaced: it holds "
@@ -162,3 +169,14 @@ class Destination:
                 "moment when it is lost. Write a Delta table, or to a new path."
             )
         return bool(files)
+
+    def _foreign_files(self, files: Sequence[str]) -> list[str]:
+        """The files that no CSV or Parquet result would leave, and any hidden ones that Spark did not write."""
+        part = rf"{locations.PARTITION_FOLDERS}/part-[^/]*\.{self.format}(\.gz)?"
+        ours = re.compile(rf".*/{re.escape(os.path.basename(self.path))}({part})?")
+        foreign = [file for file in files if self.format == "delta" or not ours.fullmatch(file)]
+        folder = locations.driver_path(self.path)
+        if folder and os.path.isdir(folder):
+            hidden = (name for name in os.listdir(folder) if name.startswith((".", "_")))
+            foreign += [name for name in hidden if not _SPARKS_OWN.fullmatch(name)]
+        return foreign

@@ -51,14 +51,16 @@ def renamable_path(spark: SparkSession, path: str) -> Path | None:
 
 def write_files(frame: DataFrame, path: str, target: Path | None, overwrite: bool) -> None:
     """Write beside `target`, read that back, and rename; without a target, let Spark write a new folder at `path`."""
-    is_parquet, is_zipped = path.lower().endswith(".parquet"), path.lower().endswith(".gz")
+    is_parquet = path.lower().endswith(".parquet")
+    is_zipped = path.lower().endswith(".gz")
     options: dict[str, str | bool] = {"format": "parquet"}
     if not is_parquet:
         frame = _as_text(frame)
         options = {"format": "csv", "header": target is None, "compression": "gzip" if is_zipped else "none"}
         options |= _CSV_OPTIONS
     if target is None:
-        _check_all_there(frame, _save(frame, path, options), path, options)
+        rows = _save(frame, path, options)
+        _check_all_there(frame, rows, path, options)
         return
     with staging_folder(target) as staging:
         parts = staging / "parts"
@@ -67,11 +69,11 @@ def write_files(frame: DataFrame, path: str, target: Path | None, overwrite: boo
         result = parts if is_parquet else _join(parts, frame.columns, is_zipped)
         _check_all_there(frame, rows, uri, options)
         put_in_place(result, target, overwrite)
-    target.with_name(f".{target.name}.crc").unlink(missing_ok=True)
+    target.with_name(f".{target.name}.crc").unlink(missing_ok=True)  # Hadoop's checksum of the file that was replaced
 
 
 def _save(frame: DataFrame, path: str, options: Mapping[str, Any]) -> int:
-    """Returns how many rows Spark was given."""
+    """Write the rows, and return how many Spark was given."""
     observation = Observation()
     frame.observe(observation, F.count("*").alias("rows")).write.save(path, **options)
     return observation.get["rows"]
@@ -85,11 +87,13 @@ def _check_all_there(frame: DataFrame, rows: int, path: str, options: Mapping[st
 
 
 def _join(parts: Path, names: list[str], is_zipped: bool) -> Path:
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(names)
+    """One file of a header and all of Spark's parts. Gzipped pieces can be joined as they are."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(names)
+    header = line.getvalue().encode()
     whole = parts.with_name("whole")
     with whole.open("wb") as file:
-        file.write(gzip.compress(header.getvalue().encode()) if is_zipped else header.getvalue().encode())
+        file.write(gzip.compress(header) if is_zipped else header)
         for part in sorted(parts.glob("part-*")):
             with part.open("rb") as content:
                 shutil.copyfileobj(content, file)
@@ -97,11 +101,13 @@ def _join(parts: Path, names: list[str], is_zipped: bool) -> Path:
 
 
 def _as_text(frame: DataFrame) -> DataFrame:
+    """The columns in types that CSV can hold. A name or a text that a spreadsheet would compute gets a leading '."""
     return frame.select(*(_cell(field).alias(re.sub(_FORMULA, "'", field.name)) for field in frame.schema))
 
 
 def _cell(field: T.StructField) -> Column:
-    values, kind = F.col(quoted(field.name)), field.dataType
+    values = F.col(quoted(field.name))
+    kind = field.dataType
     if isinstance(kind, VectorUDT):
         return F.when(values.isNotNull(), F.to_json(vector_to_array(values)))
     if isinstance(kind, T.ArrayType | T.MapType | T.StructType | T.VariantType):

@@ -34,7 +34,7 @@ def check_is_no_input(spark: SparkSession, output: str, inputs: Iterable[Locatio
 
 
 def _places(spark: SparkSession, location: str) -> list[str]:
-    """A path's place; a table's name and its storage; for a view, the files that it reads."""
+    """What a location occupies: for a path, its place; for a table, its name and storage; for a view, its files."""
     if not is_table(spark, location):
         on_driver = [os.path.expanduser(location)] if is_local_file(location) else []  # as small files are read
         return [_canonical(path) for path in (full_path(spark, location), *on_driver)]
@@ -49,6 +49,7 @@ def _places(spark: SparkSession, location: str) -> list[str]:
 
 
 def _canonical(path: str) -> str:
+    """One spelling for all the ways to write a full path."""
     if local := driver_path(path):
         return os.path.realpath(local)
     storage, inner = split_uri(path)
@@ -58,6 +59,7 @@ def _canonical(path: str) -> str:
 
 
 def _holds(outer: str, inner: str) -> bool:
-    """`outer` may be a pattern."""
-    path, pattern = PurePosixPath(inner), re.sub(r"\{.*?\}", "*", outer)
+    """Whether `inner` is or lies in `outer`, which may be a pattern."""
+    path = PurePosixPath(inner)
+    pattern = re.sub(r"\{.*?\}", "*", outer)  # pathlib has no {a,b}
     return path.is_relative_to(outer) or any(folder.match(pattern) for folder in [path, *path.parents])

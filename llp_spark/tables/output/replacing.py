@@ -19,16 +19,18 @@ def check_spares_other_rows(table: DataFrame, new: DataFrame, condition: str, wh
     """
     if where is not None and where.split() == condition.split():
         return
-    doomed, names = table.where(condition), _columns_named(table, condition)
+    doomed = table.where(condition)
     if where is not None and reads_only(table, where):
-        others, names = not_meeting(doomed, where), _columns_named(table, f"{condition} {where}")
+        names = _columns_named(table, f"{condition} {where}")
+        others = not_meeting(doomed, where)
     else:
+        names = _columns_named(table, condition)
         shared = [quoted(name) for name in names if name.lower() in map(str.lower, new.columns)]
         others = doomed.select(*shared).subtract(new.select(*shared)) if shared else doomed.limit(0)
-    for row in others.limit(1).collect():
+    if (example := others.first()) is not None:
         raise InputError(
             f'--replace-where "{condition}" would delete rows of {location} that this job does not write again'
-            f"{_describe(row, names)}. Nothing was written. Narrow it to the job's rows or, if those are to go, "
+            f"{_describe(example, names)}. Nothing was written. Narrow it to the job's rows or, if those are to go, "
             "give --where the same condition."
         )
 
@@ -50,6 +52,7 @@ def why_outside(new: DataFrame, condition: str, partitions: Sequence[str], locat
 
 
 def _columns_named(frame: DataFrame, condition: str) -> list[str]:
+    """The frame's columns whose names stand in the SQL, outside its strings."""
     code = re.sub(SQL_STRING, "", condition)
     return [name for name in frame.columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code, re.IGNORECASE)]
 
