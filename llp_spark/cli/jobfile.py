@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,13 +11,13 @@ import yaml
 
 from llp_spark.cli.options import NAMES
 from llp_spark.errors import InputError, quote_some
-from llp_spark.readers.files import read_text
+from llp_spark.readers.files import decode, read_bytes
 
 _PARAMETER = re.compile(r"\$\{([^{}]*)\}")
 _SQL_PARTS = re.compile(r"""--[^\n]*|/\*.*?\*/|`[^`]*`|(['"])(?:\\.|[^\\])*?\1""", re.DOTALL)  # comments, names, text
 _NUMBER = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
 _SQL_VALUES = re.compile(rf"{_NUMBER}( *, *{_NUMBER})*|true|false", re.IGNORECASE)
-_MAX_CHARACTERS = 2**20
+_MAX_CHARACTERS = 2**20  # a longer file is surely data, named by mistake
 _FORM = "Write one option a line, as in `bag-col: precinct`."
 
 
@@ -44,22 +45,11 @@ def read_job_file(path: str, command: click.Command, parameters: Mapping[str, st
     """The values of the command's options, by their names in Python. They stay text for click to convert."""
     entries = _entries(_compose(path), path)
     declared = _entries(entries.pop("parameters"), path) if "parameters" in entries else {}
-    known = {name: _text(node, name, path) for name, node in declared.items()} | dict(parameters)
+    defaults = {name: _text(node, name, path) for name, node in declared.items()}
+    filler = _Filler(path, defaults | dict(parameters))
     options = {
         flag.removeprefix("--"): option for option in command.params if option.expose_value for flag in option.opts
     }
-    used = set(declared)
-
-    def filled(node: yaml.Node, key: str) -> str:
-        text = _text(node, key, path)
-        for name in _PARAMETER.findall(text):
-            used.add(name)
-            if not known.get(name):
-                raise InputError(f"{_place(path, node)} needs a value for ${{{name}}}. Add --set {name}=VALUE.")
-        if key.endswith("where") and not _PARAMETER.fullmatch(text):
-            return _filled_sql(text, known, f"{_place(path, node)}. Give the whole condition with --{key}")
-        return _PARAMETER.sub(lambda found: known[found[1]], text)
-
     values: dict[str, Any] = {}
     for spelled, node in entries.items():
         key = spelled.removeprefix("--").replace("_", "-")
@@ -70,24 +60,48 @@ def read_job_file(path: str, command: click.Command, parameters: Mapping[str, st
         option = options[key]
         if option.name in values:
             raise InputError(f'{_place(path, node)} gives "{key}" a second time. Keep one.')
-        if isinstance(node, yaml.SequenceNode) and (option.multiple or option.type is NAMES):
-            value: Any = [filled(item, key) for item in node.value]
-        elif not (value := filled(node, key)):
-            raise InputError(f'{_place(path, node)} gives "{key}" no value. Add one, or remove the line.')
-        elif option.multiple:
-            value = [value]
-        values[str(option.name)] = value
-    if unused := sorted(set(parameters) - used):
+        values[str(option.name)] = filler.value(node, key, option)
+    if unused := sorted(set(parameters) - set(declared) - filler.used):
         raise InputError(f"{path} has no parameter {quote_some(unused)}. Check the name after --set.")
     return values
 
 
+@dataclass
+class _Filler:
+    """Reads a job file's values with the `known` parameters filled in, and notes which of those were `used`."""
+
+    path: str
+    known: Mapping[str, str]
+    used: set[str] = field(default_factory=set)
+
+    def value(self, node: yaml.Node, key: str, option: click.Parameter) -> str | list[str]:
+        """What the file gives the option, which it calls `key`."""
+        if isinstance(node, yaml.SequenceNode) and (option.multiple or option.type is NAMES):
+            return [self._filled(item, key) for item in node.value]
+        text = self._filled(node, key)
+        if not text:
+            raise InputError(f'{_place(self.path, node)} gives "{key}" no value. Add one, or remove the line.')
+        return [text] if option.multiple else text
+
+    def _filled(self, node: yaml.Node, key: str) -> str:
+        text = _text(node, key, self.path)
+        place = _place(self.path, node)
+        for name in _PARAMETER.findall(text):
+            self.used.add(name)
+            if not self.known.get(name):
+                raise InputError(f"{place} needs a value for ${{{name}}}. Add --set {name}=VALUE.")
+        if key.endswith("where") and not _PARAMETER.fullmatch(text):
+            return _filled_sql(text, self.known, f"{place}. Give the whole condition with --{key}")
+        return _PARAMETER.sub(lambda found: self.known[found[1]], text)
+
+
 def _filled_sql(text: str, known: Mapping[str, str], place: str) -> str:
-    """A value stays a value: text between quotes, and numbers outside them."""
+    """SQL with its parameters filled in. A value must stay a value: text between quotes, or numbers outside them."""
     in_quotes = [part.span() for part in _SQL_PARTS.finditer(text) if part[0][0] in "'\"`"]
 
     def value_of(found: re.Match[str]) -> str:
-        name, value = found[1], known[found[1]]
+        name = found[1]
+        value = known[name]
         if any(start < found.start() < end for start, end in in_quotes):
             if re.search(r"['\"`\\]", value):
                 raise InputError(
@@ -109,21 +123,24 @@ def _use_job_file(context: click.Context, option: click.Parameter, value: Any) -
     context.meta[str(option.name)] = value
     if not {"job_file", "job_parameters"} <= context.meta.keys():
         return
-    path, assignments = context.meta["job_file"], context.meta["job_parameters"] or ()
+    path = context.meta["job_file"]
+    assignments = context.meta["job_parameters"] or ()
     if malformed := [assignment for assignment in assignments if "=" not in assignment]:
         raise InputError(f"--set takes NAME=VALUE, not {quote_some(malformed)}.")
     if isinstance(path, str):
-        context.default_map = read_job_file(path, context.command, dict(text.split("=", 1) for text in assignments))
+        parameters = dict(text.split("=", 1) for text in assignments)
+        context.default_map = read_job_file(path, context.command, parameters)
     elif assignments:
         raise InputError("--set fills in a job file's parameters. Name the file with --config.")
 
 
 def _compose(path: str) -> yaml.Node:
     """YAML's tree without its types, in which 007 would be 7, no would be False, and a tag could run code."""
+    content = read_bytes(None, path)
     try:
-        text = read_text(None, path)
-    except InputError as error:
-        raise InputError(re.sub(r"Name its encoding.*", "Save the job file as UTF-8.", str(error))) from None
+        text = decode(content, "utf-8", path)
+    except InputError:  # its remedy is --encoding, which is for the data
+        raise InputError(f"{path} is not UTF-8 text. Save the job file as UTF-8.") from None
     if len(text) > _MAX_CHARACTERS:
         raise InputError(f"{path} is too long for a job file. Check the path after --config.")
     try:
@@ -131,9 +148,10 @@ def _compose(path: str) -> yaml.Node:
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise InputError(
-            f"{place} is not YAML: {getattr(error, 'problem', None) or str(error).splitlines()[0]}. Indent with "
-            "spaces, and put quotes round a value that starts with a symbol or holds a colon."
+            f"{place} is not YAML: {problem}. Indent with spaces, and put quotes round a value that starts with a "
+            "symbol or holds a colon."
         ) from None
     if node is None:
         raise InputError(f"{path} is empty. {_FORM}")

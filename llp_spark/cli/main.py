@@ -13,7 +13,25 @@ from llp_spark.cli.jobfile import accept_job_file
 from llp_spark.errors import InputError, LlpSparkError
 from llp_spark.tables.failures import spark_reason
 
-COMMANDS = ("demo", "fit", "score", "prevalence", "aggregate", "report", "taxonomy")
+# Each command's module, in the order of the help. It is imported only when the command is asked for.
+COMMANDS = {
+    "demo": "llp_spark.cli.proportions.demo",
+    "fit": "llp_spark.cli.proportions.fit",
+    "score": "llp_spark.cli.proportions.score",
+    "prevalence": "llp_spark.cli.proportions.prevalence",
+    "aggregate": "llp_spark.cli.proportions.aggregate",
+    "report": "llp_spark.cli.report",
+    "taxonomy": "llp_spark.cli.taxonomy.group",
+}
+# Exit codes.
+_FAILED = 1
+_BAD_INPUT = 2
+_INTERRUPTED = 130  # what a shell gives for Ctrl-C
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")  # all but tab and newline
+
+
+class _NoCommandError(InputError):
+    """A group of commands was run without one of them. The message is the group's help."""
 
 
 class _Commands(click.Group):
@@ -21,7 +39,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return accept_job_file(import_module(f"llp_spark.cli.{cmd_name}").command) if cmd_name in COMMANDS else None
+        return accept_job_file(import_module(COMMANDS[cmd_name]).command) if cmd_name in COMMANDS else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -36,8 +54,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         with _progress_on_stderr():
             cli.main(argv, prog_name="llp-spark", standalone_mode=False)
     except click.ClickException as error:
-        context, message = getattr(error, "ctx", None), error.format_message()
-        hint = f" See {context.command_path} --help." if context and not message.startswith("Usage:") else ""
+        message = error.format_message()
+        if message.startswith("Usage:"):  # click 8.1 has no class for this error
+            raise _NoCommandError(message) from None
+        context = getattr(error, "ctx", None)
+        hint = f" See {context.command_path} --help." if context else ""
         raise InputError(message + hint) from None
 
 
@@ -46,26 +67,32 @@ def console(argv: Sequence[str] | None = None) -> None:
     try:
         main(argv)
     except click.Abort:
-        _exit("Interrupted.", 130)
+        _fail("Interrupted.", _INTERRUPTED)
+    except _NoCommandError as error:
+        click.echo(str(error), err=True)
+        sys.exit(_BAD_INPUT)
+    except InputError as error:
+        _fail(str(error), _BAD_INPUT)
     except LlpSparkError as error:
-        _exit(str(error), 2 if isinstance(error, InputError) else 1)
+        _fail(str(error), _FAILED)
     except (OSError, MemoryError) as error:
-        _exit(spark_reason(error), 1)
+        _fail(spark_reason(error), _FAILED)
     except Exception as error:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
-        _exit(f"Spark failed: {spark_reason(error)}", 1)
+        _fail(f"Spark failed: {spark_reason(error)}", _FAILED)
 
 
-def _exit(message: str, code: int) -> None:
-    shown = re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "?", message)  # a message may quote a file's cells
-    click.echo(shown if shown.startswith("Usage:") else f"Error: {shown}", err=True)
+def _fail(message: str, code: int) -> None:
+    shown = _CONTROL_CHARACTERS.sub("?", message)  # a message may quote a file's cells
+    click.echo(f"Error: {shown}", err=True)
     sys.exit(code)
 
 
 @contextmanager
 def _progress_on_stderr() -> Iterator[None]:
-    log, handler = logging.getLogger("llp_spark"), logging.StreamHandler()
+    log = logging.getLogger("llp_spark")
+    handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     level = log.level
     log.addHandler(handler)

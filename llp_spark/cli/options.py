@@ -1,7 +1,5 @@
-"""Options that several commands share, and how a command prints its summary."""
+"""Options that several commands share, and their names in Python."""
 
-import json
-import math
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -10,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from llp_spark.saving.staging import delta_table_around, write_text
+from llp_spark.saving.staging import delta_table_around
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -31,6 +29,8 @@ NAMES = _Names()
 
 
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator that adds all these options, in this order."""
+
     def add(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -42,8 +42,8 @@ def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]
 def can_write_here(path: str) -> bool:
     """Whether the path lies in a folder of this machine that may be written to, and not in a Delta table's."""
     folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
-    is_ours = not re.match(r"\w\w+:/", path) and folder.is_dir() and os.access(folder, os.W_OK)
-    return is_ours and not delta_table_around(path)
+    is_uri = re.match(r"\w\w+:/", path)
+    return not is_uri and folder.is_dir() and os.access(folder, os.W_OK) and not delta_table_around(path)
 
 
 def _check_json_path(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
@@ -59,7 +59,7 @@ def _check_json_path(context: click.Context, _: click.Parameter, path: str | Non
 
 
 def data_options(instead: str | None = None) -> Callable[[Command], Command]:
-    """`instead`: the option that can stand in for --data."""
+    """The options that say which rows to read. `instead` is the option, if any, that can stand in for --data."""
     rows = "The rows: a Delta, Parquet or CSV path, or a table." + (f" Or give {instead}." if instead else "")
     return option_group(
         click.option("--data", required=not instead, metavar="SRC", help=rows),
@@ -69,7 +69,7 @@ def data_options(instead: str | None = None) -> Callable[[Command], Command]:
 
 
 def feature_options(bandwidth: str = "chosen") -> Callable[[Command], Command]:
-    """`bandwidth`: its default."""
+    """The options that turn columns into features. `bandwidth` is what the help gives as that option's default."""
     return option_group(
         click.option("--feature-cols", type=NAMES, help="The feature columns.  [default: features]"),
         click.option("--text-cols", type=NAMES, help="Feature columns to read as free text."),
@@ -113,29 +113,12 @@ def as_params(options: Mapping[str, Any]) -> dict[str, Any]:
     return {_param_name(name): value for name, value in options.items() if value is not None}
 
 
-def origin(command: str, data: str | None, where: str | None, version: int | None) -> dict[str, Any]:
-    """What every command's JSON summary, and every Delta commit, starts with."""
-    return {"command": command, "data": data, "data_version": version, "where": where}
-
-
-def emit(text: str, data: Mapping[str, Any], json_path: str | None) -> None:
-    """Print a command's summary, and write it as JSON if asked."""
-    document = json.dumps(_plain(data), indent=2, default=str) if json_path else ""
-    click.echo(document if json_path == "-" else text)
-    if json_path and json_path != "-":
-        write_text(Path(json_path), document + "\n")
+def number_cols_of(params: Mapping[str, Any]) -> list[str]:
+    """The columns among `feature_options` that a CSV file may give as numbers: the features and the weight."""
+    weight = params.get("weightCol")
+    return [*params.get("featuresCol", []), *([weight] if weight else [])]
 
 
 def _param_name(option: str) -> str:
     first, *rest = option.split("_")
     return "featuresCol" if option == "feature_cols" else first + "".join(map(str.title, rest))
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no arrays of numpy's, and no NaN or infinity."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -14,8 +14,15 @@ from llp_spark.cli.options import (
     data_options,
 )
 from llp_spark.cli.session import get_session
-from llp_spark.cli.taxonomy import label_options, prediction_columns, risk_text_cols, weights_option
-from llp_spark.cli.taxonomy_options import having_read, pop_taxonomy, tree_summary
+from llp_spark.cli.taxonomy.options import (
+    having_read,
+    label_options,
+    pop_taxonomy,
+    prediction_columns,
+    read_labelled,
+    tree_summary,
+    weights_option,
+)
 from llp_spark.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,15 +77,11 @@ def _check_output(output: str, overwrite: bool) -> None:
 
 
 def _taxonomy_or_risks(spark: SparkSession, options: dict[str, Any]) -> Any:
-    from llp_spark.tables.sources import read_source
-
     taxonomy = pop_taxonomy(spark, options, options["encoding"])
     if options["weights"] is not None:
         taxonomy = taxonomy.with_weights(options["weights"], spark)
     labels, named = options["label_col"], options["prediction_cols"]
-    ids = [*labels, *(risk_text_cols(options) if named else ())]
-    counts = [options["count_col"]] if options["count_col"] else None
-    frame = read_source(spark, options["data"], options["where"], options["encoding"], ids, number_cols=counts).frame
+    frame = read_labelled(spark, options).frame
     predictions = prediction_columns(frame, named or ())
     if not named:
         subject: Any = taxonomy.calibrate(frame, labels, options["count_col"])

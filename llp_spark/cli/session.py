@@ -18,6 +18,7 @@ from llp_spark.errors import LlpSparkError
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+# Environment variables that show that a session is provided.
 _HOSTS = ("SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
 _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -41,10 +42,12 @@ _LOCAL = {
 }
 # PySpark logs each SQL error with its Java stack trace, even one that is caught.
 _NOISY_LOGGERS = ("SQLQueryContextLogger", "DataFrameQueryContextLogger")
+_LONGEST_REASON = 400  # characters of Java's output in a message
 _INSTALL = 'Install llp-spark with its extra, as in pip install ".[local]", or run the job with spark-submit.'
 
 
 def get_session() -> SparkSession:
+    """The active session; or that of Spark Connect, Databricks or spark-submit; or else a new local one."""
     if not find_spec("pyspark"):
         raise LlpSparkError(f"PySpark is not installed. {_INSTALL}")
     from pyspark.logger import PySparkLogger
@@ -129,4 +132,5 @@ def _why_not_started(log: str) -> str:
             'a mirror: PYSPARK_SUBMIT_ARGS="--repositories URL pyspark-shell".'
         )
     reasons = [line for line in log.splitlines() if line.strip() and not line[0].isspace()]
-    return f"Spark did not start: {' '.join(reasons[-2:])[:400]} It needs Java 17 or 21."
+    last_words = " ".join(reasons[-2:])[:_LONGEST_REASON]
+    return f"Spark did not start: {last_words} It needs Java 17 or 21."

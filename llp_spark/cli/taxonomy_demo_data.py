@@ -33,16 +33,19 @@ _WORDS = {
     "Sport > Camping > Packs": "rucksack litre straps",
 }
 _FILLERS = "deluxe classic large small"
-_NAMED_AT_LEVEL = (0.5, 0.6, 0.6)
+_NAMED_AT_LEVEL = (0.5, 0.6, 0.6)  # the chance that a title has a word of its label's node, from the top down
+_FIRST_OVER_LAST = 1.6  # how many times as common the first leaf is as the last
 
 EXAMPLES = pa.table({"title": ["Puppy kibble", "Steel skillet", "Classic kitchen", "Large bike", "Deluxe"]})
 
 
 def catalogue(rows: int, seed: int) -> pa.Table:
     """The columns `title` and `label`. A title names each node on its label's path only some of the time."""
-    rng, leaves = np.random.default_rng(seed), [path for path in _WORDS if path.count(" > ") == 2]
-    shares = np.linspace(1.6, 1, len(leaves))
-    labels, titles = rng.choice(leaves, rows, p=shares / shares.sum()).tolist(), []
+    rng = np.random.default_rng(seed)
+    leaves = [path for path in _WORDS if path.count(" > ") == 2]
+    shares = np.linspace(_FIRST_OVER_LAST, 1, len(leaves))
+    labels = rng.choice(leaves, rows, p=shares / shares.sum()).tolist()
+    titles = []
     for label in labels:
         nodes = [node for node in _WORDS if label.startswith(node)]
         named = [_WORDS[node] for node, chance in zip(nodes, _NAMED_AT_LEVEL, strict=True) if rng.random() < chance]

@@ -2,13 +2,15 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from llp_spark.cli.main import COMMANDS, console, main
-from llp_spark.cli.options import as_params, emit
+from llp_spark.cli.options import as_params
+from llp_spark.cli.summary import emit
 from llp_spark.errors import InputError
 from llp_spark.tables.failures import spark_reason
 
@@ -53,6 +55,15 @@ def test_missing_java_is_one_line_with_the_remedy(tmp_path):
     assert len(result.stderr.splitlines()) == 1
     assert "Spark needs Java 17" in result.stderr
     assert "apt install" in result.stderr
+
+
+@pytest.mark.parametrize("group", [[], ["taxonomy"]])
+def test_a_group_without_a_command_shows_its_help_and_no_error(capsys, group):
+    with suppress(SystemExit):  # click 8.1 counts it as success
+        console(group)
+    shown = "".join(capsys.readouterr())
+    assert shown.startswith(" ".join(["Usage: llp-spark", *group, "[OPTIONS] COMMAND"]))
+    assert "--help." not in shown
 
 
 def test_the_job_entry_point_never_exits():

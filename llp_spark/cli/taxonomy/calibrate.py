@@ -1,27 +1,24 @@
-"""`llp-spark taxonomy`: weights, costs and risk."""
+"""`llp-spark taxonomy weights`, `costs` and `risk`: the commands that calibrate a taxonomy to a corpus."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from llp_spark.cli.options import (
-    NAMES,
-    as_params,
-    data_options,
-    emit,
-    json_option,
-    option_group,
-    origin,
-    output_options,
-    replace_option,
-)
+from llp_spark.cli.options import NAMES, as_params, data_options, json_option, output_options, replace_option
 from llp_spark.cli.session import get_session
-from llp_spark.cli.taxonomy_fit import demo, fit
-from llp_spark.cli.taxonomy_options import having_read, label_option, pop_taxonomy, taxonomy_options, tree_summary
+from llp_spark.cli.summary import emit, origin
+from llp_spark.cli.taxonomy.options import (
+    having_read,
+    label_options,
+    pop_taxonomy,
+    prediction_columns,
+    read_labelled,
+    tree_summary,
+    weights_option,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -30,22 +27,10 @@ if TYPE_CHECKING:
     from llp_spark.taxonomy.tree import Tree
 
 _COSTS = click.Choice(["full", "figure-2", "held-out"])
-_ONE_FILE_ROWS = 2_000_000
-
-label_options = option_group(
-    label_option,
-    click.option("--count-col", metavar="COL", help="How many rows each row stands for, in data that are summed."),
-    taxonomy_options,
-)
-weights_option = click.option("--weights", metavar="SRC", help="Take the counts from what `taxonomy weights` wrote.")
+_ONE_FILE_ROWS = 2_000_000  # a result up to this size is written as one file
 
 
-@click.group("taxonomy", commands=[demo, fit])
-def command() -> None:
-    """Calibrate a taxonomy to a corpus: weights, costs, risk, and classifiers that back off."""
-
-
-@command.command()
+@click.command()
 @data_options()
 @label_options
 @output_options
@@ -53,19 +38,22 @@ def command() -> None:
 def weights(**options: Any) -> None:
     """Write each node's count, probability and weights."""
     job = _Job("weights", options)
-    taxonomy = job.taxonomy.calibrate(job.read(), options["label_col"], options["count_col"])
+    taxonomy = job.calibrate()
     found = taxonomy.weights
-    summary = {"rows": found.counts[0], "nodes": len(found.tree), "entropy": found.entropy}
-    summary |= {"nodes_without_rows": (found.counts == 0).sum()}
+    summary = {
+        "rows": found.counts[0],
+        "nodes": len(found.tree),
+        "entropy": found.entropy,
+        "nodes_without_rows": (found.counts == 0).sum(),
+    }
     text = (
         "Counted {rows:,.12g} rows over {nodes:,} nodes, of which {nodes_without_rows:,} have none. "
         "The labels' entropy is {entropy:.4f} nats."
     )
-    job.note_labels(taxonomy)
     job.finish(taxonomy.weights_table(job.spark), len(found.tree), found.tree, text.format(**summary), summary)
 
 
-@command.command()
+@click.command()
 @data_options(instead="--weights")
 @label_options
 @weights_option
@@ -77,18 +65,17 @@ def costs(**options: Any) -> None:
     if options["data"] is None and (options["weights"] is None or options["where"] is not None):
         raise click.UsageError("Give --data; or --weights, without --where.")
     job = _Job("costs", options)
-    seen = job.taxonomy
-    if options["data"] is not None:
-        seen = seen.calibrate(job.read(), options["label_col"], options["count_col"])
-    taxonomy = seen if options["weights"] is None else job.taxonomy
-    labels, nodes = seen.labels, seen.tree.nodes
-    table = taxonomy.cost_table(labels, nodes, cost=options["cost"], spark=job.spark)
+    # Given both, the data say which labels and nodes to price, and the stored weights set the prices.
+    seen = job.taxonomy if options["data"] is None else job.calibrate()
+    priced_by = seen if options["weights"] is None else job.taxonomy
+    labels = seen.labels
+    nodes = seen.tree.nodes
+    table = priced_by.cost_table(labels, nodes, cost=options["cost"], spark=job.spark)
     text = f"Priced {len(labels):,} labels × {len(nodes):,} nodes with the {options['cost']} cost."
-    job.note_labels(seen)
     job.finish(table, len(labels) * len(nodes), seen.tree, text, {"labels": len(labels), "nodes": len(nodes)})
 
 
-@command.command()
+@click.command()
 @data_options()
 @label_options
 @click.option(
@@ -115,7 +102,7 @@ def risk(**options: Any) -> None:
     job = _Job("risk", options)
     from llp_spark.engine.taxonomy.risk import risk_table
 
-    frame = job.read(risk_text_cols(options))
+    frame = job.read()
     predictions = prediction_columns(frame, options["prediction_cols"])
     settings = as_params({name: options[name] for name in ("count_col", "group_col", "cost", "estimator", "seed")})
     risks = job.taxonomy.risk(frame, options["label_col"], predictions, **settings)
@@ -125,23 +112,12 @@ def risk(**options: Any) -> None:
     job.finish(job.spark.createDataFrame(table), len(table), risks.weights.tree, str(risks), summary)
 
 
-def risk_text_cols(options: dict[str, Any]) -> list[str]:
-    """The columns besides the label's that a CSV file must give as text."""
-    named = options["prediction_cols"]
-    return [*named, *(level for name in named for level in name.split("+")), *(options["group_col"] or ())]
-
-
-def prediction_columns(frame: DataFrame, named: Sequence[str]) -> list[str | list[str]]:
-    """`a+b` is one model's level columns, unless a column has that name."""
-    columns = {name.lower() for name in frame.columns}
-    return [name if name.lower() in columns else name.split("+") for name in named]
-
-
 class _Job:
     """What the three commands share. The output and the taxonomy are checked before any row is read."""
 
     def __init__(self, name: str, options: dict[str, Any]) -> None:
-        self.spark, self.options = get_session(), options
+        self.spark = get_session()
+        self.options = options
         from llp_spark.tables.output.destination import Destination
 
         inputs = {role: options.get(role) for role in ("data", "taxonomy", "weights", "label_map")}
@@ -153,19 +129,19 @@ class _Job:
         if inputs["weights"] is not None:
             self.taxonomy = self.taxonomy.with_weights(inputs["weights"], self.spark)
 
-    def read(self, more_ids: Sequence[str] = ()) -> DataFrame:
-        from llp_spark.tables.sources import read_source
-
-        data, where, encoding, labels = (self.options[name] for name in ("data", "where", "encoding", "label_col"))
-        counts = [self.options["count_col"]] if self.options["count_col"] else None
-        source = read_source(self.spark, data, where, encoding, [*labels, *more_ids], number_cols=counts)
+    def read(self) -> DataFrame:
+        source = read_labelled(self.spark, self.options)
         self.record["data_version"] = source.version
         return source.frame
 
-    def note_labels(self, calibrated: Taxonomy) -> None:
+    def calibrate(self) -> Taxonomy:
+        """The taxonomy with the data's counts. The job notes which old nodes of the label map they leave unmatched."""
+        calibrated = self.taxonomy.calibrate(self.read(), self.options["label_col"], self.options["count_col"])
         self.taxonomy = replace(self.taxonomy, unmatched=calibrated.unmatched)
+        return calibrated
 
     def finish(self, result: DataFrame, rows: int, tree: Tree, text: str, summary: dict[str, Any]) -> None:
+        """Write the result, which has this many rows, and print the summary under a line about the tree."""
         output = self.options["output"]
         self.destination.write(result, small=rows <= _ONE_FILE_ROWS, metadata=self.record)
         shape, facts = tree_summary(self.taxonomy, tree)

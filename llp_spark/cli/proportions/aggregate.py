@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from llp_spark.cli.options import NAMES, as_params, data_options, emit, feature_options, json_option, origin
+from llp_spark.cli.options import NAMES, as_params, data_options, feature_options, json_option
 from llp_spark.cli.session import get_session
+from llp_spark.cli.summary import emit, origin
 
-_PERIODS_SHOWN = 14
+_PERIODS_SHOWN = 14  # the last ones, in the summary's text
 
 
 @click.command("aggregate")
@@ -32,15 +33,12 @@ def command(data: str, where: str | None, encoding: str, output: str, json_path:
     from llp_spark.ml.increments.statistics import BagStatistics
 
     done = BagStatistics(spark, output).aggregate(data, where, encoding, **as_params(options))
-    lines = [
-        f"{period}: {rows:,} rows" + (f", in place of {done.replaced[period]:,}" if period in done.replaced else "")
-        for period, rows in list(done.rows.items())[-_PERIODS_SHOWN:]
-    ]
+    lines = []
+    for period, rows in list(done.rows.items())[-_PERIODS_SHOWN:]:
+        replaced = f", in place of {done.replaced[period]:,}" if period in done.replaced else ""
+        lines.append(f"{period}: {rows:,} rows{replaced}")
     count = len(done.rows)
     lines.append(f"Wrote {count:,} period{'s' * (count > 1)} to {output}, under the feature map {done.feature_map}.")
     lines.append("It holds a sample of real rows." if done.sampled else "A fit from them would need --keep-sample.")
-    emit(
-        "\n".join(lines),
-        origin("aggregate", data, where, done.data_version) | {"output": output} | asdict(done),
-        json_path,
-    )
+    record = origin("aggregate", data, where, done.data_version) | {"output": output} | asdict(done)
+    emit("\n".join(lines), record, json_path)

@@ -36,7 +36,8 @@ def command(output: str | None, overwrite: bool) -> None:
     cancer = load_breast_cancer()
     rows = pd.DataFrame({"features": list(cancer.data), "diagnosis": cancer.target_names[cancer.target]})
     rows = rows.sample(frac=1, random_state=0, ignore_index=True)
-    training, unseen = rows[:_TRAINING_ROWS].assign(group=lambda part: part.index // _BAG_SIZE), rows[_TRAINING_ROWS:]
+    training = rows[:_TRAINING_ROWS].assign(group=lambda part: part.index // _BAG_SIZE)
+    unseen = rows[_TRAINING_ROWS:]
     totals = pd.crosstab(training["group"], training["diagnosis"])
     click.echo(
         f"Wisconsin breast cancer data (Wolberg, Street and Mangasarian): {len(training)} tumours in {len(totals)} "
@@ -44,7 +45,8 @@ def command(output: str | None, overwrite: bool) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         destination = Destination(spark, output or Path(folder, "scored"), overwrite)
-        labelled, test = spark.createDataFrame(training).coalesce(1), spark.createDataFrame(unseen).coalesce(1)
+        labelled = spark.createDataFrame(training).coalesce(1)
+        test = spark.createDataFrame(unseen).coalesce(1)
         model = LabelProportionClassifier(bagCol="group", proportions=totals).fit(labelled.drop("diagnosis"))
         click.echo(f"{model.summary}\n")
         logging.getLogger("llp_spark").info("Scoring into a Delta table")

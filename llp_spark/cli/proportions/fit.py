@@ -1,5 +1,8 @@
 """`llp-spark fit`: learn row labels from the bags' totals, and save the model."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,17 +12,17 @@ from llp_spark.cli.options import (
     NAMES,
     as_params,
     data_options,
-    emit,
     feature_options,
     json_option,
+    number_cols_of,
     option_group,
-    origin,
     penalty_option,
     saving_options,
 )
-from llp_spark.cli.proportions_options import proportions_options, with_encoding
+from llp_spark.cli.proportions.options import proportions_options, with_encoding
 from llp_spark.cli.session import get_session
-from llp_spark.cli.taxonomy_options import form_option
+from llp_spark.cli.summary import emit, origin
+from llp_spark.cli.taxonomy.options import form_option
 from llp_spark.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 
 
 def _shares(context: click.Context, option: click.Parameter, pairs: list[str] | None) -> dict[str, str] | None:
+    """Each class's share, from pairs such as spam=0.2. A class's name may itself hold an equals sign."""
     if pairs is None:
         return None
     shares = {name.strip(): value for name, _, value in (pair.rpartition("=") for pair in pairs)}
@@ -76,6 +80,7 @@ def command(
     data: str | None,
     statistics: str | None,
     where: str | None,
+    encoding: str,
     model_path: str,
     overwrite: bool,
     target_data: str | None,
@@ -85,62 +90,67 @@ def command(
     **options: Any,
 ) -> None:
     """Learn each row's class from the totals of its bag."""
-    if (data is None) == (statistics is None):
-        raise click.UsageError("Give either '--data' or '--statistics'.")
-    if statistics is not None and target_data is not None:
-        raise click.UsageError("'--target-data' needs the rows, which statistics do not hold. Fit with '--data'.")
-    for name in ("proportions", "bag_col")[: 1 if data is None else 2]:
-        if options[name] is None:
-            raise click.UsageError(f"Missing option '--{name.replace('_', '-')}'.")
+    params = as_params(with_encoding(options, encoding))
+    _check_sources(data, statistics, target_data, params)
     spark = get_session()
     from llp_spark.ml.increments.statistics import BagStatistics
     from llp_spark.tables.model_folder import check_can_save
 
-    replaces = check_can_save(spark, model_path, overwrite, [data, statistics, target_data, options["proportions"]]) > 0
-    params = as_params(with_encoding(options, options["encoding"]))
+    replaces = check_can_save(spark, model_path, overwrite, [data, statistics, target_data, params["proportions"]]) > 0
     if data is None:
         model = BagStatistics(spark, str(statistics)).fit(where, **params)
     else:
-        model = _fit_rows(spark, params, data, where, target_data, options)
+        model = _fit_rows(spark, params, data, where, encoding, target_data)
     summary = model.summary
 
-    refusal = None if max_share_error is None else _gate(summary, max_share_error)
+    refusal = None if max_share_error is None else _share_error_refusal(summary, max_share_error)
     if replaces:  # the save would refuse too, but before the summary is shown
         refusal = refusal or model._objection({"minverdict": min_verdict})
+    text = str(summary)
     if refusal is None:
         writer = model.write().option("minVerdict", min_verdict)
         (writer.overwrite() if overwrite else writer).save(model_path)
+        text += f"\n{'Saved':<12}{model_path}"
     record = origin("fit", summary.source, where, summary.source_version)
     record |= {"model": model_path, "model_uid": model.uid, "saved": refusal is None}
-    emit(f"{summary}" + ("" if refusal else f"\n{'Saved':<12}{model_path}"), summary.to_dict() | record, json_path)
+    emit(text, summary.to_dict() | record, json_path)
     if refusal:
         raise InputError(f"{refusal} Nothing was saved to {model_path}.")
 
 
+def _check_sources(
+    data: str | None, statistics: str | None, target_data: str | None, params: Mapping[str, Any]
+) -> None:
+    """Refuse, before Spark starts, options that do not say what to fit."""
+    if (data is None) == (statistics is None):
+        raise click.UsageError("Give either '--data' or '--statistics'.")
+    if statistics is not None and target_data is not None:
+        raise click.UsageError("'--target-data' needs the rows, which statistics do not hold. Fit with '--data'.")
+    if "proportions" not in params:
+        raise click.UsageError("Missing option '--proportions'.")
+    if data is not None and "bagCol" not in params:  # statistics know their own
+        raise click.UsageError("Missing option '--bag-col'.")
+
+
 def _fit_rows(
-    spark: "SparkSession",
-    params: dict[str, Any],
-    data: str,
-    where: str | None,
-    target_data: str | None,
-    options: dict[str, Any],
-) -> "LabelProportionModel":
+    spark: SparkSession, params: Mapping[str, Any], data: str, where: str | None, encoding: str, target_data: str | None
+) -> LabelProportionModel:
     from llp_spark.ml.classifier import LabelProportionClassifier
     from llp_spark.tables.sources import read_source
 
     estimator = LabelProportionClassifier(**params)
-    names = options["feature_cols"] or []
-    text_cols = [name for name in options["bag_col"] if name not in names]
-    text_cols += [*estimator["textCols"], *estimator["categoryCols"]]
-    number_cols = [*names, *filter(None, [options["weight_col"]])]
-    read = partial(read_source, spark, encoding=options["encoding"], text_cols=text_cols, number_cols=number_cols)
+    feature_cols = params.get("featuresCol", [])
+    key_cols = [name for name in params["bagCol"] if name not in feature_cols]  # a feature keeps its type
+    text_cols = [*key_cols, *estimator["textCols"], *estimator["categoryCols"]]
+    read = partial(read_source, spark, encoding=encoding, text_cols=text_cols, number_cols=number_cols_of(params))
     source = read(data, where)
     if target_data is not None:
         estimator.setParams(target=read(target_data).frame)
     return estimator.fit(source.frame).record_source(source, where)
 
 
-def _gate(summary: "ProportionsSummary", limit: float) -> str | None:
+def _share_error_refusal(summary: ProportionsSummary, limit: float) -> str | None:
+    """Why --max-share-error keeps the model from being saved; None if it does not."""
     error = summary.trust.share_error
     if error is None:
         return (

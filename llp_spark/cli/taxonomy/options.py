@@ -1,8 +1,8 @@
-"""The options that say which taxonomy to read, and how."""
+"""The options that say which taxonomy and which labelled rows to read, and the reading of them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
     from llp_spark.ml.taxonomy import Taxonomy
     from llp_spark.tables.names import Names
+    from llp_spark.tables.sources import Source
     from llp_spark.taxonomy.tree import Tree
 
+# The options that describe the taxonomy's file.
 _READING = ("taxonomy_form", "node_col", "parent_col", "level_cols", "separator", "several_parents")
 
 label_option = click.option(
@@ -51,14 +53,22 @@ taxonomy_options = option_group(
         help="Refuse a node with several parents, or keep the one listed first.  [default: refuse]",
     ),
 )
+label_options = option_group(
+    label_option,
+    click.option("--count-col", metavar="COL", help="How many rows each row stands for, in data that are summed."),
+    taxonomy_options,
+)
+weights_option = click.option("--weights", metavar="SRC", help="Take the counts from what `taxonomy weights` wrote.")
 
 
 def pop_taxonomy(spark: SparkSession, options: dict[str, Any], encoding: str) -> Taxonomy:
     """Take `taxonomy_options` out of a command's options, and read what they name."""
     from llp_spark.ml.taxonomy import Taxonomy
 
-    source, reading = options.pop("taxonomy"), {name: options.pop(name) for name in _READING}
-    if source is None and (idle := [name for name in _READING if reading[name] and name != "separator"]):
+    source = options.pop("taxonomy")
+    reading = {name: options.pop(name) for name in _READING}
+    idle = [name for name in _READING if reading[name] and name != "separator"]  # labels have a separator too
+    if source is None and idle:
         raise click.UsageError(
             f"--{idle[0].replace('_', '-')} describes the file given with --taxonomy. For levels in the data, list "
             "their columns in --label-col."
@@ -68,13 +78,32 @@ def pop_taxonomy(spark: SparkSession, options: dict[str, Any], encoding: str) ->
     )
 
 
+def read_labelled(spark: SparkSession, options: Mapping[str, Any]) -> Source:
+    """The rows that the options name. In a CSV file labels stay text, and so do predictions and their groups."""
+    from llp_spark.tables.sources import read_source
+
+    text_cols = list(options["label_col"])
+    if predictions := options.get("prediction_cols"):
+        levels = [level for name in predictions for level in name.split("+")]
+        text_cols += [*predictions, *levels, *(options["group_col"] or ())]
+    counts = [options["count_col"]] if options["count_col"] else None
+    return read_source(spark, options["data"], options["where"], options["encoding"], text_cols, number_cols=counts)
+
+
+def prediction_columns(frame: DataFrame, named: Sequence[str]) -> list[str | list[str]]:
+    """`a+b` is one model's level columns, unless a column has that name."""
+    columns = {name.lower() for name in frame.columns}
+    return [name if name.lower() in columns else name.split("+") for name in named]
+
+
 def having_read(taxonomy: Taxonomy, frame: DataFrame, columns: Sequence[Names]) -> Taxonomy:
     """Look in these columns for the label map's old nodes that the tree and the weights lack, if there are any."""
     from llp_spark.engine.taxonomy.counts import NodeColumns
 
     for names in columns:
         if taxonomy.unmatched:
-            taxonomy = taxonomy.having_seen(NodeColumns(frame, [names], taxonomy.separator).labels().values)
+            found = NodeColumns(frame, [names], taxonomy.separator).labels()
+            taxonomy = taxonomy.having_seen(found.values)
     return taxonomy
 
 

@@ -1,0 +1,1 @@
+"""The commands that learn from totals, and those that apply a saved model."""

@@ -1,0 +1,132 @@
+"""What `score` and `prevalence` share: each applies a saved model to rows, and writes a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from llp_spark.cli.options import NAMES, as_params, data_options, option_group, output_options, replace_option
+from llp_spark.cli.proportions.options import proportions_options, with_encoding
+from llp_spark.cli.session import get_session
+from llp_spark.cli.summary import origin
+from llp_spark.errors import InputError
+from llp_spark.tables.failures import spark_errors
+
+if TYPE_CHECKING:
+    from llp_spark.tables.sources import Source
+
+location_options = option_group(
+    data_options(),
+    click.option("--model", "model_path", required=True, metavar="DIR", help="The folder that fit wrote."),
+    output_options,
+    replace_option,
+)
+known_shares_options = option_group(
+    click.option("--weight-col", metavar="COL", help="How many individuals each row stands for."),
+    click.option("--bag-col", type=NAMES, help="With --proportions, the bag's columns.  [default: as when fitted]"),
+    proportions_options,
+)
+drift_option = click.option("--allow-drift", is_flag=True, help="Go on even if a feature is unlike the fit's.")
+
+
+class ModelJob:
+    """Made from a command's options. The output is checked, and the model loaded, before any row is read.
+
+    options: those that remain, which are `known_shares_options` and any others that the model's method takes.
+    """
+
+    def __init__(
+        self,
+        data: str,
+        where: str | None,
+        encoding: str,
+        model_path: str,
+        output: str,
+        overwrite: bool,
+        replace_where: str | None,
+        allow_drift: bool,
+        **options: Any,
+    ) -> None:
+        self.spark = get_session()
+        from llp_spark.ml.persistence import load_model
+        from llp_spark.tables.output.destination import Destination
+
+        self.data = data
+        self.where = where
+        self.model_path = model_path
+        self.output = output
+        self._encoding = encoding
+        self._options = options
+        inputs = [data, model_path, options["proportions"]]
+        self.destination = Destination(self.spark, output, overwrite, replace_where, inputs, where)
+        self.model: Any = load_model(model_path, self.spark)
+        self.model.setParams(allowDrift=allow_drift)
+
+    @property
+    def is_proportions_model(self) -> bool:
+        from llp_spark.ml.model import LabelProportionModel
+
+        return isinstance(self.model, LabelProportionModel)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The remaining options that were given, as keywords of the model's method."""
+        encoding = self._encoding if self._options["proportions"] else None
+        return as_params(with_encoding(self._options, encoding))
+
+    def read_rows(self, group_cols: Sequence[str], keep_text: bool = False) -> Source:
+        """In a CSV file, features get the types that they had when fitted, and keys keep their leading zeros."""
+        from llp_spark.engine.inputs.csv_dates import fitted_dates
+        from llp_spark.engine.proportions.known_shares import fitted_bag_cols
+        from llp_spark.tables.sources import read_source
+
+        features = self.model.features
+        bag_cols = self._options["bag_col"] or []
+        if self._options["proportions"] and not bag_cols:
+            bag_cols = fitted_bag_cols(self.model.fitted)
+        number_cols = [feature.name for feature in features if feature.kind not in ("string", "text")]
+        if self._options["weight_col"]:
+            number_cols.append(self._options["weight_col"])
+        names = [*(feature.name for feature in features), *bag_cols, *group_cols]
+        text_cols = [name for name in names if name.lower() not in map(str.lower, number_cols)]
+        return read_source(
+            self.spark,
+            self.data,
+            self.where,
+            self._encoding,
+            text_cols,
+            number_cols=number_cols,
+            keep_text=keep_text,
+            fitted=features,
+            read_dates=fitted_dates,
+        )
+
+    def check_has_rows(self, source: Source) -> None:
+        """Writing no rows would empty the table or the period."""
+        condition = f'--where "{self.where}"'
+        with spark_errors(f"Cannot read {source.location}" + (f" with {condition}" if self.where else "")):
+            if not source.frame.isEmpty():
+                return
+        problem = f"No row of {source.location} meets {condition}" if self.where else f"{source.location} has no rows"
+        raise InputError(f"{problem}, so nothing was written. Check the data and the period.")
+
+    def provenance(self, command: str, source: Source) -> dict[str, Any]:
+        """What the result was made from, for its Delta commit and its JSON summary."""
+        record = origin(command, source.location, self.where, source.version) | {
+            "model": self.model_path,
+            "model_uid": self.model.uid,
+            "proportions": self._options["proportions"],
+            "allow_drift": self.model["allowDrift"],
+        }
+        if self.is_proportions_model:
+            record["verdict"] = self.model.summary.trust.verdict
+        return record
+
+    def verdict_lines(self) -> list[str]:
+        """What the fit said of the model. One that learned from labels has no verdict."""
+        if not self.is_proportions_model:
+            return []
+        trust = self.model.summary.trust
+        return [" ".join([f"The model's verdict is {trust.verdict}.", *trust.reasons])]

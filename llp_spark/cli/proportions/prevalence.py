@@ -1,0 +1,87 @@
+"""`llp-spark prevalence`: the class shares of new rows, of their batches or of their subgroups."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from llp_spark.cli.options import NAMES, json_option
+from llp_spark.cli.proportions.model_job import ModelJob, drift_option, known_shares_options, location_options
+from llp_spark.cli.summary import emit
+from llp_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import Row
+
+_SHOWN_LINES = 24  # of the result, in the summary
+
+
+@click.command("prevalence")
+@location_options
+@click.option("--by", type=NAMES, help="Columns that name batches, such as weeks, whose shares may be anything.")
+@click.option("--subgroups", type=NAMES, help="Columns that name parts of a population, such as age bands.")
+@known_shares_options
+@drift_option
+@json_option
+def command(by: list[str] | None, subgroups: list[str] | None, json_path: str | None, **options: Any) -> None:
+    """Estimate class shares, with 95% intervals."""
+    job = ModelJob(**options)
+    if not job.is_proportions_model:
+        raise InputError(f"{job.model_path} was not fitted to proportions. Name a folder that `llp-spark fit` wrote.")
+    group_cols = by or subgroups or []
+    source = job.read_rows(group_cols)
+    record = job.provenance("prevalence", source)
+    job.check_has_rows(source)
+    shares = job.model.prevalence(source.frame, by, subgroups, **job.arguments)
+
+    logging.getLogger("llp_spark").info("Estimating the shares of %s into %s", job.data, job.output)
+    job.destination.write(shares, small=job.destination.format == "csv", metadata=record)
+    text, found = _summarise(job, [*group_cols, "label"], marks_unusual="unusual" in shares.columns)
+    emit(text, record | found, json_path)
+
+
+def _summarise(job: ModelJob, key_cols: Sequence[str], marks_unusual: bool) -> tuple[str, dict[str, Any]]:
+    """The text and the JSON. Both come from the written result, which spares a second pass over the data."""
+    from pyspark.sql import functions as F
+
+    from llp_spark.tables.names import quoted
+    from llp_spark.tables.sources import read_source
+
+    written = read_source(job.spark, job.output, job.destination.replace_where, text_cols=key_cols).frame
+    shown = written.orderBy(*map(quoted, key_cols)).limit(_SHOWN_LINES).collect()
+    is_unusual = F.col("unusual").cast("boolean") if marks_unusual else F.lit(False)
+    lines, summed_rows, unusual_lines = written.agg(F.count("*"), F.sum("rows"), F.count_if(is_unusual)).collect()[0]
+    lines_per_group = len(job.model.classes)
+    groups = lines // lines_per_group
+    rows = summed_rows // lines_per_group
+    unusual = unusual_lines // lines_per_group
+
+    text = _aligned(shown, key_cols)
+    if lines > len(shown):
+        text.append(f"and {lines - len(shown):,} more lines")
+    text += job.verdict_lines()
+    text.append(f"Wrote the shares of {rows:,} rows to {job.output}.")
+    if unusual:
+        text.append(
+            f"{unusual:,} of {groups:,} batches are unlike any mixture of the classes, so their shares and intervals "
+            "cannot be trusted. The column `unusual` marks them."
+        )
+    found = {"output": job.output, "rows": rows, "groups": groups, "unusual_groups": unusual}
+    return "\n".join(text), found | {"first_shares": [row.asDict() for row in shown]}
+
+
+def _aligned(shares: Sequence[Row], key_cols: Sequence[str]) -> list[str]:
+    """A line for each share, with its keys in columns."""
+    keys = [[str(row[name]) for name in key_cols] for row in shares]
+    widths = [max(map(len, cells)) for cells in zip(*keys, strict=True)]
+    return ["  ".join([*map(str.ljust, cells, widths), _figures(row)]) for cells, row in zip(keys, shares, strict=True)]
+
+
+def _figures(row: Row) -> str:
+    if row["proportion"] is None:
+        return "no row could be scored"
+    mark = "  unusual" if row.asDict().get("unusual") else ""
+    return f"{row['proportion']:7.2%}  ({row['lower']:.2%} to {row['upper']:.2%}){mark}"

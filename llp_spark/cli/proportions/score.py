@@ -1,0 +1,73 @@
+"""`llp-spark score`: every row of the data, with a saved model's prediction."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from llp_spark.cli.options import NAMES, as_params, json_option
+from llp_spark.cli.proportions.model_job import ModelJob, drift_option, known_shares_options, location_options
+from llp_spark.cli.summary import emit
+from llp_spark.errors import InputError, quote_some
+
+
+@click.command("score")
+@location_options
+@click.option("--prefix", metavar="TEXT", help="Put this before the name of every added column.")
+@click.option("--threshold", type=float, help="For a taxonomy model: back off to the deepest node this probable.")
+@click.option("--adapt", is_flag=True, default=None, help="Adjust the probabilities to the rows' estimated shares.")
+@click.option("--by", type=NAMES, help="With --adapt, columns that name batches, each with its own shares.")
+@known_shares_options
+@drift_option
+@json_option
+def command(prefix: str | None, threshold: float | None, json_path: str | None, **options: Any) -> None:
+    """Add a model's prediction to every row."""
+    job = ModelJob(**options)
+    from pyspark.sql import functions as F
+
+    from llp_spark.engine.inputs.drift import unfamiliar_categories
+    from llp_spark.tables.csv.source import as_written
+    from llp_spark.tables.names import quoted
+
+    model = job.model
+    model.setParams(**as_params({"output_prefix": prefix, "threshold": threshold}))
+    if job.arguments and not job.is_proportions_model:
+        raise InputError(
+            f"{job.model_path} was not fitted to proportions. Leave out --adapt, --proportions and the like."
+        )
+    source = job.read_rows(options["by"] or [], keep_text=job.destination.format == "csv")
+    record = job.provenance("score", source) | {"classes": list(model.classes), "adapted": bool(options["adapt"])}
+    job.destination.check(as_written(model._scored(source.frame)), record)
+    job.check_has_rows(source)
+    scored = as_written(model.score(source.frame, **job.arguments))  # this reads rows, so it follows the checks
+
+    logging.getLogger("llp_spark").info("Scoring %s into %s", job.data, job.output)
+    is_unscored = F.col(quoted(f"{model['outputPrefix']}predicted_label")).isNull()
+    replaced = job.destination.rows_to_replace()
+    rows, unscored = job.destination.write_and_count(scored, is_unscored, record)
+
+    record["unfamiliar_columns"] = unfamiliar_categories(source.frame, model.encoder)
+    if job.is_proportions_model and len(model.classes) == 2:
+        record["positive_class"] = model.classes[1]
+    record |= {"output": job.output, "rows": rows, "replaced_rows": replaced, "unscored_rows": unscored}
+    emit("\n".join([*job.verdict_lines(), _describe(record, model["outputPrefix"])]), record, json_path)
+
+
+def _describe(record: Mapping[str, Any], prefix: str) -> str:
+    """The JSON summary in words."""
+    text = f"Wrote {record['rows']:,} rows to {record['output']}"
+    text += f", in place of {record['replaced_rows']:,}." if record["replaced_rows"] else "."
+    if record["unscored_rows"]:
+        text += (
+            f" {record['unscored_rows']:,} could not be scored (a null vector, a wrong length, an infinity, or a "
+            "number or date in another form), and have nulls."
+        )
+    if record["unfamiliar_columns"]:
+        text += (
+            f" In the first rows, {quote_some(record['unfamiliar_columns'])} has none of the values that were common "
+            "when the model was fitted. Check their spelling."
+        )
+    if "positive_class" in record:
+        text += f'\nThe positive class, of {prefix}positive_probability, is "{record["positive_class"]}".'
+    return text

@@ -1,0 +1,1 @@
+"""The subcommands of `llp-spark taxonomy`."""
