@@ -20,16 +20,16 @@ from llp_spark.proportions.increments.kernel_sums import HOLDERS, RECORD, SUMS, 
 from llp_spark.proportions.increments.setup import StatisticsSetup
 from llp_spark.proportions.increments.stored_sample import write_sample
 
-MAX_PERIODS = 1000
-_SAMPLE_ROWS_PER_COMMIT = 200_000
-_JOINER = "\x1e"
+MAX_PERIODS = 1000  # in one run; each is named in the commit's condition
+_SAMPLE_ROWS_PER_COMMIT = 200_000  # bounds the samples that the driver holds at once
+_JOINER = "\x1e"  # between a period and a bag; `is_period` keeps it out of periods
 
 log = logging.getLogger("llp_spark")
 
 
 @dataclass(frozen=True)
 class Period:
-    """`bags` is an estimate, good to about 5%."""
+    """A period of the data, with its numbers of rows and bags. `bags` is an estimate, good to about 5%."""
 
     name: str
     rows: int
@@ -38,8 +38,12 @@ class Period:
 
 def list_periods(rows: DataFrame, column_name: str) -> list[Period]:
     """Count the periods of rows that have a `period` and a `bag`, and refuse bad keys."""
-    counts = F.count("*").alias("rows"), F.approx_count_distinct("bag").alias("bags"), F.count("bag").alias("keyed")
-    found = rows.groupBy("period").agg(*counts).limit(MAX_PERIODS + 1).collect()
+    counts = rows.groupBy("period").agg(
+        F.count("*").alias("rows"),
+        F.approx_count_distinct("bag").alias("bags"),
+        F.count("bag").alias("keyed"),
+    )
+    found = counts.limit(MAX_PERIODS + 1).collect()
     if not found:
         raise InputError("The data have no rows, so nothing was written. Check the source, and --where.")
     if len(found) > MAX_PERIODS:
@@ -67,18 +71,21 @@ def list_periods(rows: DataFrame, column_name: str) -> list[Period]:
 
 def commits(periods: Sequence[Period], sample_rows: int) -> Iterator[list[Period]]:
     """Samples pass through the driver, so a long backfill is written a few periods at a time."""
-    together, held = list[Period](), 0
+    together: list[Period] = []
+    held = 0
     for period in periods:
-        if together and held + min(period.rows, sample_rows) > _SAMPLE_ROWS_PER_COMMIT:
+        sampled = min(period.rows, sample_rows)
+        if together and held + sampled > _SAMPLE_ROWS_PER_COMMIT:
             yield together
-            together, held = [], 0
+            together = []
+            held = 0
         together.append(period)
-        held += min(period.rows, sample_rows)
+        held += sampled
     yield together
 
 
 def watch_periods(rows: DataFrame, periods: Sequence[Period], with_features: bool) -> Watched:
-    """The features matter only where a sample must agree with the sums."""
+    """A fingerprint of these periods' rows. It needs their features only where a sample must agree with the sums."""
     rows = _of_periods(rows, periods)
     watched = Watched(rows if with_features else rows.select("period"))
     if watched.rows != sum(period.rows for period in periods):
@@ -93,14 +100,19 @@ def bag_records(rows: DataFrame, feature_map: FeatureMap, periods: Sequence[Peri
     if sum(period.bags for period in periods) > bags_held(feature_map):
         # Nearly every row would leave its worker as a partial sum, which is larger than the row.
         rows = rows.hint("rebalance", "bag").sortWithinPartitions("bag")
-    records = map_batches(rows, partial(sum_rows, feature_map), RECORD).repartition("bag").sortWithinPartitions("bag")
+    partial_sums = map_batches(rows, partial(sum_rows, feature_map), RECORD)
+    by_bag = partial_sums.repartition("bag").sortWithinPartitions("bag")
     merging = partial(merge_sorted, len(feature_map.basis.matrix), feature_map.encoder.sparse_width)
-    period, bag = (F.split("bag", _JOINER, 2)[part] for part in (0, 1))
-    return map_batches(records, merging, RECORD).withColumns({"kind": F.lit(BAG), "period": period, "bag": bag})
+    records = map_batches(by_bag, merging, RECORD)
+    period_and_bag = F.split("bag", _JOINER, limit=2)
+    return records.withColumns({"kind": F.lit(BAG), "period": period_and_bag[0], "bag": period_and_bag[1]})
 
 
 def without_small_bags_sums(records: DataFrame) -> DataFrame:
-    """They would give rows away. Only a fit needs them, and that needs the sample too, which is real rows anyway."""
+    """The records with null sums for bags of very few rows, whose sums would give those rows away.
+
+    Only a fit needs those sums, and a fit needs the sample too, which is real rows anyway.
+    """
     has_enough = F.bit_count(HOLDERS) >= LEAST_ROWS
     return records.withColumns({name: F.when(has_enough, F.col(name)) for name in SUMS})
 
@@ -112,7 +124,9 @@ def left_out_records(left_out: DataFrame, periods: Sequence[Period]) -> DataFram
 
 
 def sample_parts(rows: DataFrame, setup: StatisticsSetup, periods: Sequence[Period], sample_rows: int) -> DataFrame:
-    features, contents = setup.feature_map.encoder.features, dict[str | None, Sequence[bytes]]()
+    """The table's rows that hold a sample of each period. Each period takes a pass."""
+    features = setup.feature_map.encoder.features
+    contents: dict[str | None, Sequence[bytes]] = {}
     for period in periods:
         log.info("Sampling %s", period.name)
         own = rows.where(F.col("period") == period.name).drop("period")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -16,12 +16,18 @@ from llp_spark.saving import tags
 from llp_spark.saving.document import decode, encode
 from llp_spark.saving.state import from_state, to_state
 from llp_spark.tables.failures import spark_errors
+from llp_spark.tables.key_columns import is_text
 from llp_spark.tables.locations import Location
 from llp_spark.tables.sources import Source, read_source
 
 FORMAT_VERSION = 3  # it only adds to formats 1 and 2, which are read as they are
-MAP, BAG, SAMPLE, LEFT_OUT = "map", "bag", "sample", "left out"
-_SETUP = "frozen"
+# Saved format: the values of the column `kind`.
+MAP = "map"  # a part of the setup, with its feature map
+BAG = "bag"  # one bag's sums in one period
+SAMPLE = "sample"  # a part of one period's sample
+LEFT_OUT = "left out"  # how many rows of a bag and period a filter removed
+_SETUP = "frozen"  # Saved format: the key under which the setup is stored
+_IDENTITY_DIGITS = 16  # Saved format: the length of the column `feature_map`
 _COLUMNS = {
     "kind": "string",
     "period": "string",
@@ -39,10 +45,12 @@ _COLUMNS = {
 
 
 def key_column(field: T.StructField) -> KeyColumn:
-    """Types that spell a key the same way are one type."""
+    """A key column as the setup stores it. Types that spell a key the same way are one type."""
     kind = field.dataType
-    kind = T.LongType() if isinstance(kind, T.IntegralType) else kind
-    kind = T.StringType() if isinstance(kind, T.StringType | T.CharType | T.VarcharType) else kind
+    if isinstance(kind, T.IntegralType):
+        kind = T.LongType()
+    elif is_text(kind):
+        kind = T.StringType()
     return KeyColumn(field.name, kind.simpleString())
 
 
@@ -55,7 +63,9 @@ def setup_lines(setup: StatisticsSetup) -> list[bytes]:
 
 
 def identity_of(setup: StatisticsSetup) -> str:
-    return hashlib.sha256(setup_lines(setup)[-1]).hexdigest()[:16]  # the last line is a checksum of the others
+    """A short name for the setup. Only sums that were made under the same one add up."""
+    checksum = setup_lines(setup)[-1]  # of the other lines
+    return hashlib.sha256(checksum).hexdigest()[:_IDENTITY_DIGITS]
 
 
 @dataclass(frozen=True)
@@ -76,53 +86,66 @@ class StatisticsTable:
 
 
 def open_statistics(spark: SparkSession, location: Location) -> StatisticsTable:
+    """The current version of a table of statistics. Any other table, or a damaged one, is refused."""
     source = read_source(spark, location)
-    frame, name = source.frame, source.location
-    if not {"feature_map", "format_version"} <= {*frame.columns}:
+    frame = source.frame
+    name = source.location
+    if not {"feature_map", "format_version"} <= set(frame.columns):
         raise InputError(f"{name} is not a table of statistics. Name one that aggregate wrote, or a new one for it.")
     with spark_errors(f"Cannot read {name}"):
-        groups = frame.groupBy("format_version", "feature_map", "kind", "period").agg(F.sum("rows").alias("rows"))
-        contents = groups.collect()
-        if (newest := max((group.format_version or 0 for group in contents), default=0)) > FORMAT_VERSION:
-            raise InputError(
-                f"{name} was written in format {newest} by a newer llp-spark; this one reads format {FORMAT_VERSION}. "
-                "Upgrade llp-spark."
-            )
-        if len(identities := sorted({str(group.feature_map) for group in contents})) > 1:
-            raise InputError(
-                f"{name} mixes the feature maps {quote_some(identities)}, whose sums do not add up. "
-                "Restore an earlier version of it, or aggregate into a new table."
-            )
+        grouped = frame.groupBy("format_version", "feature_map", "kind", "period")
+        contents = grouped.agg(F.sum("rows").alias("rows")).collect()
+        _check_readable(contents, name)
         parts = frame.where(F.isnull("period") & (F.col("kind") == MAP)).select("part", "content").collect()
+    setup = _read_setup(parts, name)
+    rows = {group.period: group.rows for group in contents if group.kind == BAG}
+    sampled = {group.period for group in contents if group.kind == SAMPLE}
+    return StatisticsTable(source, setup, str(contents[0].feature_map), rows, sampled)
+
+
+def _check_readable(contents: Sequence[Row], name: str) -> None:
+    """Refuse rows of a newer format, or of several feature maps."""
+    newest = max((group.format_version or 0 for group in contents), default=0)
+    if newest > FORMAT_VERSION:
+        raise InputError(
+            f"{name} was written in format {newest} by a newer llp-spark; this one reads format {FORMAT_VERSION}. "
+            "Upgrade llp-spark."
+        )
+    identities = sorted({str(group.feature_map) for group in contents})
+    if len(identities) > 1:
+        raise InputError(
+            f"{name} mixes the feature maps {quote_some(identities)}, whose sums do not add up. "
+            "Restore an earlier version of it, or aggregate into a new table."
+        )
+
+
+def _read_setup(parts: Sequence[Row], name: str) -> StatisticsSetup:
     try:
         document = decode(b"\n".join(bytes(part.content) for part in sorted(parts)), name)
-        setup = from_state(document[_SETUP], tags.STATISTICS)
+        return from_state(document[_SETUP], tags.STATISTICS)
     except (InputError, LookupError, TypeError):
         raise InputError(
             f'The feature map of {name}, in its rows of kind "map", is missing or damaged. Restore an earlier version '
             "of the table, or aggregate into a new one."
         ) from None
-    rows = {group.period: group.rows for group in contents if group.kind == BAG}
-    return StatisticsTable(
-        source, setup, identities[0], rows, {group.period for group in contents if group.kind == SAMPLE}
-    )
 
 
 def blobs(spark: SparkSession, kind: str, contents: dict[str | None, Sequence[bytes]]) -> DataFrame:
     """Rows that hold each period's numbered parts."""
-    cells = [(period, part, content) for period, parts in contents.items() for part, content in enumerate(parts)]
-    types = {"period": pa.string(), "part": pa.int32(), "content": pa.binary()}
-    table = pa.table(dict(zip(types, map(list, zip(*cells, strict=True)), strict=True)), pa.schema(types))
+    rows = [
+        {"period": period, "part": part, "content": content}
+        for period, parts in contents.items()
+        for part, content in enumerate(parts)
+    ]
+    table = pa.Table.from_pylist(rows, pa.schema({"period": pa.string(), "part": pa.int32(), "content": pa.binary()}))
     return spark.createDataFrame(table).coalesce(1).withColumn("kind", F.lit(kind))
 
 
 def stamped(frame: DataFrame, identity: str) -> DataFrame:
-    """With all the table's columns, in their order."""
+    """The rows with the setup's identity and the format, and with all the table's columns in their order."""
     frame = frame.withColumns({"feature_map": F.lit(identity), "format_version": F.lit(FORMAT_VERSION)})
-    present = frame.columns
-    return frame.select(
-        *((F.col(name) if name in present else F.lit(None)).cast(kind).alias(name) for name, kind in _COLUMNS.items())
-    )
+    present = {name: F.col(name) for name in frame.columns}
+    return frame.select(*(present.get(name, F.lit(None)).cast(kind).alias(name) for name, kind in _COLUMNS.items()))
 
 
 def is_period(text: str) -> bool:

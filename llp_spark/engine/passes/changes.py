@@ -8,11 +8,15 @@ CHANGED = (
     "The data changed between two passes of the job. Read a fixed version of a Delta table, or files that stay as they "
     "are, and write out first any column or filter that is random or depends on the time."
 )
-_OFF_ZERO = 2**-10  # a sum that cancels is 0 in one read and 1e-17 in the next
+# Added before rounding, because a sum that cancels is 0 in one read and 1e-17 in the next.
+_OFF_ZERO = 2**-10
 
 
 class Watched:
-    """Made by one pass over `rows`, before the job's others. Their columns have the fixed names given at the door."""
+    """A fingerprint of some rows: their number, and the sum of their hashes. Making it takes one pass.
+
+    Make it before the job's other passes. The columns must have plain names, as `feature_inputs` gives them.
+    """
 
     def __init__(self, rows: DataFrame) -> None:
         row_hash = F.hash(*stable_cells(rows))  # 32 bits, so that a long holds the sum
@@ -22,7 +26,8 @@ class Watched:
     def guard(self, result: DataFrame) -> DataFrame:
         """The same result, which fails if the rows have changed by the time that it is computed."""
         is_same = (F.col("rows") == self.rows) & F.col("hashes").eqNullSafe(F.lit(self._hashes))
-        return result.where(self._fingerprint.select(F.when(is_same, True).otherwise(F.raise_error(CHANGED))).scalar())
+        true_or_error = F.when(is_same, True).otherwise(F.raise_error(CHANGED))
+        return result.where(self._fingerprint.select(true_or_error).scalar())
 
 
 def stable_cells(rows: DataFrame) -> list[Column]:

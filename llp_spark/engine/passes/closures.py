@@ -7,12 +7,17 @@ from pyspark import cloudpickle
 from llp_spark.errors import InputError
 
 # Spark Connect sends a function inside the plan, and refuses messages over 128 MiB.
-_CONNECT_BYTES = 120 * 2**20
+_CONNECT_MIB = 120
+_MIB = 2**20
 
 
 def check_fits_in_plan(frame: Any, function: Any) -> None:
-    if ".connect." in type(frame).__module__ and (size := len(cloudpickle.dumps(function))) > _CONNECT_BYTES:
+    """On Spark Connect, refuse a function that is too large to send, with all that it refers to."""
+    if ".connect." not in type(frame).__module__:
+        return
+    size = len(cloudpickle.dumps(function)) / _MIB
+    if size > _CONNECT_MIB:
         raise InputError(
-            f"The model and its bags take {size / 2**20:.0f} MiB, and Spark Connect can send {_CONNECT_BYTES // 2**20} "
-            "MiB to the executors. Use fewer sparse columns, classes or bags, or a classic Spark session."
+            f"The model and its bags take {size:.0f} MiB, and Spark Connect can send {_CONNECT_MIB} MiB to the "
+            "executors. Use fewer sparse columns, classes or bags, or a classic Spark session."
         )

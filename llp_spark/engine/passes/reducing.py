@@ -11,9 +11,10 @@ from llp_spark.data.reducing import Result, add_up
 from llp_spark.engine.passes.closures import check_fits_in_plan
 from llp_spark.engine.passes.worker import merge_sums, read_sums, sum_partition
 
+# A pickled sum, the first of the partitions that it covers, and how many it covers.
 _SCHEMA = "partition long, parts long, sum binary"
 _DRIVER_SUMS = 8  # the most partial sums that reach the driver
-_MERGE_FAN_IN = 64
+_MERGE_FAN_IN = 64  # about how many sums one task merges
 
 
 class SparkReduce:
@@ -28,6 +29,8 @@ class SparkReduce:
         step: Callable[[pa.RecordBatch], Result],
         pack: Callable[[Result, int], Result] | None = None,
     ) -> Result | None:
+        """The sum of `step` over all batches; None if there are no rows. `pack` shrinks a sum before it travels."""
+
         def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             task = TaskContext.get()
             return sum_partition(step, pack, task.partitionId() if task else 0, batches)
@@ -45,7 +48,7 @@ class SparkReduce:
 
 
 def _tree(partitions: int | None) -> list[int]:
-    """How many sums are left after each level of merging."""
+    """How many sums are left after each level of merging. `partitions` is None until a pass has counted them."""
     if partitions is not None and partitions <= _DRIVER_SUMS:
         return []
     if partitions is None or partitions <= _DRIVER_SUMS * _MERGE_FAN_IN:

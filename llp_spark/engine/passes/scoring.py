@@ -12,22 +12,33 @@ from pyspark.sql.types import DataType, StructType
 from llp_spark.engine.passes.closures import check_fits_in_plan
 from llp_spark.engine.passes.worker import one_thread
 
+ScoreBatch = Callable[[pa.RecordBatch], pa.Array]
 
-def score_column(
-    frame: DataFrame, inputs: Mapping[str, Column], score: Callable[[pa.RecordBatch], pa.Array], result: DataType
-) -> Column:
+
+def score_column(frame: DataFrame, inputs: Mapping[str, Column], score: ScoreBatch, result: DataType) -> Column:
     """The column that `score` computes from batches of `inputs`, one value per row."""
     check_fits_in_plan(frame, score)
-    names = list(inputs)
     if hasattr(F, "arrow_udf"):  # Spark 4.1 and later
+        return _by_arrow_udf(inputs, score, result)
+    return _by_pandas_udf(frame, inputs, score, result)
 
-        def score_arrays(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
-            with one_thread():
-                for arrays in batches:
-                    yield score(pa.RecordBatch.from_arrays(list(arrays) if len(names) > 1 else [arrays], names))
 
-        return F.arrow_udf(score_arrays, result)(*inputs.values())  # type: ignore[call-overload]
+def _by_arrow_udf(inputs: Mapping[str, Column], score: ScoreBatch, result: DataType) -> Column:
+    names = list(inputs)
 
+    def score_arrays(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
+        with one_thread():
+            for arrays in batches:
+                columns = list(arrays) if len(names) > 1 else [arrays]  # a single input comes without its tuple
+                yield score(pa.RecordBatch.from_arrays(columns, names))
+
+    return F.arrow_udf(score_arrays, result)(*inputs.values())  # type: ignore[call-overload]
+
+
+def _by_pandas_udf(frame: DataFrame, inputs: Mapping[str, Column], score: ScoreBatch, result: DataType) -> Column:
+    import pandas as pd  # only Spark 4.0 needs it
+
+    returns_struct = isinstance(result, StructType)
     named = [column.alias(name) for name, column in inputs.items()]
     schema = to_arrow_schema(frame.select(*named).schema)
 
@@ -35,11 +46,15 @@ def score_column(
         with one_thread():
             for rows in frames:
                 scored = score(pa.RecordBatch.from_pandas(rows, schema, preserve_index=False))
-                yield (
-                    pa.RecordBatch.from_struct_array(scored) if isinstance(result, StructType) else scored
-                ).to_pandas()
+                if returns_struct:
+                    scored = pa.RecordBatch.from_struct_array(scored)
+                yield scored.to_pandas()
 
-    score_frames.__annotations__ = _pandas_hints(isinstance(result, StructType))
+    # Spark reads a pandas UDF's kind from its annotations.
+    score_frames.__annotations__ = {
+        "frames": Iterator[pd.DataFrame],
+        "return": Iterator[pd.DataFrame] if returns_struct else Iterator[pd.Series],
+    }
     return F.pandas_udf(score_frames, result)(F.struct(*named))  # type: ignore[call-overload]
 
 
@@ -50,16 +65,6 @@ def row_by_row(frame: DataFrame, read: Column) -> DataFrame:
     converts each row twice more if not. A filter that is always true keeps it off that path.
     """
     return frame.where(F.hash(read.isNull()) != 0)
-
-
-def _pandas_hints(returns_struct: bool) -> dict[str, Any]:
-    """Spark reads a pandas UDF's kind from its annotations. Only Spark 4.0 needs pandas, so it is imported late."""
-    import pandas as pd
-
-    return {
-        "frames": Iterator[pd.DataFrame],
-        "return": Iterator[pd.DataFrame] if returns_struct else Iterator[pd.Series],
-    }
 
 
 def look_up(values: Sequence[str], index: Column) -> Column:

@@ -32,24 +32,28 @@ def sum_partition(
     partition: int,
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
+    """Add up `step` over one partition's batches. Gives one row, or none for an empty partition."""
     with one_thread():
         total = reduce_batches(batches, step)
         if total is not None:
-            yield _message(partition, 1, total if pack is None else pack(total, partition))
+            yield _sum_row(partition, 1, total if pack is None else pack(total, partition))
 
 
 def merge_sums(pack: Callable[[Any, int], Any] | None, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    sources: list[tuple[int, int]] = []
+    """Add up rows that `sum_partition` or an earlier merge gave, into one such row."""
+    partitions: list[int] = []
+    parts: list[int] = []
 
     def sums() -> Iterator[Any]:
         for batch in batches:
-            sources.extend(zip(batch.column("partition").to_pylist(), batch.column("parts").to_pylist(), strict=True))
+            partitions.extend(batch.column("partition").to_pylist())
+            parts.extend(batch.column("parts").to_pylist())
             yield from read_sums(batch.column("sum"))
 
     total = add_up(sums())
     if total is not None:
         total = total if pack is None else pack(total, 0)  # as the first partition's, which may be all there is
-        yield _message(min(partition for partition, _ in sources), sum(parts for _, parts in sources), total)
+        yield _sum_row(min(partitions), sum(parts), total)
 
 
 def read_sums(column: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
@@ -57,9 +61,10 @@ def read_sums(column: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
     return (pickle.loads(cell.as_buffer()) for cell in column)
 
 
-def _message(partition: int, parts: int, total: Any) -> pa.RecordBatch:
-    pickled = pickle.dumps(total, 5)
-    buffers = [None, pa.py_buffer(np.array([0, len(pickled)], np.int32)), pa.py_buffer(pickled)]  # spares a copy
+def _sum_row(partition: int, parts: int, total: Any) -> pa.RecordBatch:
+    pickled = pickle.dumps(total, protocol=5)
+    offsets = np.array([0, len(pickled)], np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(pickled)]  # `pa.array` would copy the bytes
     cells = (
         pa.array([partition], pa.int64()),
         pa.array([parts], pa.int64()),

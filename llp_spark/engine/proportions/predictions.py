@@ -24,6 +24,11 @@ def prediction_struct(
     probabilities, _ = softmax(scores)
     index = scores.argmax(axis=1)
     answer = index if decide is None else decide(probabilities)[0]
-    fields = [pa.array(values.astype(np.int32), mask=unusable) for values in (index, answer)]
-    fields += [list_array(values, unusable) for values in ((probabilities, scores) if raw else (probabilities,))]
-    return pa.StructArray.from_arrays(fields, ["index", "answer", "probability", "raw"][: len(fields)])
+    fields = {
+        "index": pa.array(index.astype(np.int32), mask=unusable),
+        "answer": pa.array(answer.astype(np.int32), mask=unusable),
+        "probability": list_array(probabilities, unusable),
+    }
+    if raw:
+        fields["raw"] = list_array(scores, unusable)
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))

@@ -12,9 +12,10 @@ from llp_spark.errors import InputError
 from llp_spark.features.batches import list_array
 from llp_spark.taxonomy.costs import Costs, check_kind
 from llp_spark.taxonomy.hierarchy import Hierarchy
+from llp_spark.taxonomy.risk.node_index import NodeIndex
 
 MAX_TABLE_ROWS = 100_000_000
-MAX_MATRIX_CELLS = 50_000_000
+MAX_MATRIX_CELLS = 50_000_000  # 400 MB on the driver
 MAX_VECTOR_NODES = 2_000  # a batch of 10,000 such rows takes 160 MB
 _ROWS_PER_TASK = 2_000_000
 _COST_ROW = T.StructType().add("label", "string").add("node", "string").add("cost", "double")
@@ -30,26 +31,28 @@ def check_size(labels: int, nodes: int, limit: int) -> None:
 
 
 def cost_table(spark: SparkSession, taxonomy: Hierarchy, labels: np.ndarray, nodes: np.ndarray, kind: str) -> DataFrame:
+    """The columns `label`, `node` and `cost`, for every pair of these positions in the tree."""
     check_size(len(labels), len(nodes), MAX_TABLE_ROWS)
-    costs, names = Costs(taxonomy.tree, taxonomy.weights.labelled, kind), pa.array(taxonomy.tree.nodes, pa.string())
+    costs = Costs(taxonomy.tree, taxonomy.weights.labelled, kind)
+    names = pa.array(taxonomy.tree.nodes, pa.string())
 
     def price(batch: pa.RecordBatch) -> pa.Array:
         row, place = np.divmod(batch["pair"].to_numpy(), len(nodes))
-        label, node = labels[row], nodes[place]
+        label = labels[row]
+        node = nodes[place]
         cells = [names.take(label), names.take(node), pa.array(costs.between(label, node))]
         return pa.StructArray.from_arrays(cells, ["label", "node", "cost"])
 
     size = len(labels) * len(nodes)
     pairs = spark.range(size, numPartitions=size // _ROWS_PER_TASK + 1)
-    return pairs.select(score_column(pairs, {"pair": F.col("id")}, price, _COST_ROW).alias("row")).select("row.*")
+    priced = score_column(pairs, {"pair": F.col("id")}, price, _COST_ROW)
+    return pairs.select(priced.alias("row")).select("row.*")
 
 
 def cost_column(taxonomy: Hierarchy, columns: NodeColumns, kind: str) -> Column:
     """The cost of each row's prediction."""
     check_kind(kind)
-    indexed = index_columns(taxonomy, columns)
-    taxonomy, index = indexed.taxonomy, indexed.index
-    costs = Costs(taxonomy.tree, taxonomy.weights.labelled, kind)
+    index, costs = _index_and_costs(taxonomy, columns, kind)
 
     def price(batch: pa.RecordBatch) -> pa.Array:
         cells = index.cells(batch)
@@ -66,12 +69,17 @@ def cost_vector_column(taxonomy: Hierarchy, columns: NodeColumns, nodes: np.ndar
             f"Each row would get {len(nodes):,} costs, and the limit is {MAX_VECTOR_NODES:,}. Pick some `nodes`, or "
             "look each row's label up in `cost_matrix` or `cost_table`."
         )
-    indexed = index_columns(taxonomy, columns)
-    taxonomy, index = indexed.taxonomy, indexed.index
-    costs = Costs(taxonomy.tree, taxonomy.weights.labelled, kind)
+    index, costs = _index_and_costs(taxonomy, columns, kind)
 
     def price(batch: pa.RecordBatch) -> pa.Array:
         labels, rows = np.unique(index.cells(batch).labels, return_inverse=True)
         return list_array(costs.matrix(labels, nodes)[rows])
 
     return score_column(columns.frame, columns.inputs, price, T.ArrayType(T.DoubleType()))
+
+
+def _index_and_costs(taxonomy: Hierarchy, columns: NodeColumns, kind: str) -> tuple[NodeIndex, Costs]:
+    """What each task needs to price rows. One pass checks the columns' values, which may add nodes to the tree."""
+    indexed = index_columns(taxonomy, columns)
+    grown = indexed.taxonomy
+    return indexed.index, Costs(grown.tree, grown.weights.labelled, kind)

@@ -23,7 +23,8 @@ def label_text(frame: DataFrame, names: Names, separator: str = SEPARATOR) -> Co
         if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StringType) and len(as_names(names)) == 1:
             return _path(values, separator)
         if isinstance(kind, T.NullType):
-            values, kind = values.cast("string"), T.StringType()
+            values = values.cast("string")
+            kind = T.StringType()
         if not isinstance(kind, T.AtomicType) or isinstance(kind, T.VariantType):
             raise InputError(f'Column "{name}" is {kind.simpleString()}. A node is text, a number or an array of text.')
         levels.append(values if kind == T.StringType() else bag_key([values], [kind]))
@@ -48,8 +49,9 @@ def check_arrays_are_paths(taxonomy: Hierarchy, texts: Sequence[str | None], row
     holds_path = [SEPARATOR_IN_NAME in names[0] for names in arrays]
     suspect = np.logical_or(repeats_top, holds_path)
     has_several = np.logical_or([len(names) > 1 for names in arrays], holds_path)
-    if 2 * rows[suspect].sum() > rows[has_several].sum():
-        example = [name.replace(SEPARATOR_IN_NAME, SEPARATOR) for name in arrays[np.argmax(rows * suspect)]]
+    if rows[suspect].sum() > rows[has_several].sum() / 2:
+        commonest = arrays[np.argmax(rows * suspect)]
+        example = [name.replace(SEPARATOR_IN_NAME, SEPARATOR) for name in commonest]
         raise InputError(
             f"{what} seems to list whole labels, as in [{quote_some(example)}], but an array is read as the levels of "
             "one path. Give each label a row of its own, with explode. If these are levels, list the nodes with "
@@ -58,7 +60,10 @@ def check_arrays_are_paths(taxonomy: Hierarchy, texts: Sequence[str | None], row
 
 
 def _path(levels: Column, separator: str) -> Column:
-    """Empty levels at the end are dropped. One in the middle stays, so that the path matches no node."""
+    """An array of levels as a path.
+
+    Empty levels at the end are dropped. One in the middle stays, so that the path matches no node.
+    """
     names = F.transform(levels, lambda name: F.replace(F.trim(name), F.lit(SEPARATOR), F.lit(SEPARATOR_IN_NAME)))
     path = F.regexp_replace(F.array_join(names, separator, ""), f"({re.escape(separator)})+$", "")
     return F.nullif(path, F.lit(""))

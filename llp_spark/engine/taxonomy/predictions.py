@@ -20,27 +20,45 @@ def answer_struct(
     with_probability: bool,
     batch: pa.RecordBatch,
 ) -> pa.Array:
-    """`FIELDS`, and perhaps `probability`. `ranks` holds each class's rank, and so gives the classes their order."""
-    encoder, class_nodes = classifier.feature_map.encoder, classifier.class_nodes[ranks]
-    answers, index = np.empty((2, batch.num_rows), np.int32)
-    held, greatest = np.empty((2, batch.num_rows))
-    kept = np.empty((batch.num_rows if with_probability else 0, len(ranks)))
-    unusable, done = np.zeros(batch.num_rows, bool), 0
+    """A struct of `FIELDS` and, if asked for, `probability`. They are null for a row that cannot be scored.
+
+    ranks: each class's position among the classifier's, in the order that `index` and `probability` are to have.
+    """
+    encoder = classifier.feature_map.encoder
+    class_nodes = classifier.class_nodes[ranks]
+    answers = np.empty(batch.num_rows, np.int32)
+    answer_probability = np.empty(batch.num_rows)
+    likeliest = np.empty(batch.num_rows, np.int32)
+    likeliest_probability = np.empty(batch.num_rows)
+    all_probabilities = np.empty((batch.num_rows if with_probability else 0, len(ranks)))
+    unusable = np.zeros(batch.num_rows, bool)
+
+    done = 0
     for piece in slices(batch):
         columns, faults = read_columns(piece, encoder.features, encoder.vector_lengths)
         for fault in faults:
             unusable[done : done + len(columns)] |= fault.rows
-        for logs in classifier.log_probabilities(columns):
-            rows, done = slice(done, done + len(logs)), done + len(logs)
+        for logs in classifier.log_probabilities(columns):  # a block of rows at a time, which bounds the memory
+            rows = slice(done, done + len(logs))
             probabilities = np.exp(np.maximum(logs[:, ranks], _LEAST_LOG), dtype=np.float64)
             probabilities /= probabilities.sum(axis=1, keepdims=True)
-            answers[rows], held[rows] = back_off(classifier.tree, class_nodes, probabilities, threshold, edge_weights)
-            index[rows], greatest[rows] = probabilities.argmax(axis=1), probabilities.max(axis=1)
+            answers[rows], answer_probability[rows] = back_off(
+                classifier.tree, class_nodes, probabilities, threshold, edge_weights
+            )
+            likeliest[rows] = probabilities.argmax(axis=1)
+            likeliest_probability[rows] = probabilities.max(axis=1)
             if with_probability:
-                kept[rows] = probabilities
+                all_probabilities[rows] = probabilities
+            done = rows.stop
+
     nodes = pa.array(classifier.tree.nodes)
-    fields = [pa.array(values, mask=unusable) for values in (answers, held, class_nodes[index], greatest, index)]
-    fields[0], fields[2] = nodes.take(fields[0]), nodes.take(fields[2])
+    fields = {
+        "predicted_label": nodes.take(pa.array(answers, mask=unusable)),
+        "predicted_probability": pa.array(answer_probability, mask=unusable),
+        "likeliest_label": nodes.take(pa.array(class_nodes[likeliest], mask=unusable)),
+        "likeliest_probability": pa.array(likeliest_probability, mask=unusable),
+        "index": pa.array(likeliest, mask=unusable),
+    }
     if with_probability:
-        fields.append(list_array(kept, unusable))
-    return pa.StructArray.from_arrays(fields, [*FIELDS, "probability"][: len(fields)])
+        fields["probability"] = list_array(all_probabilities, unusable)
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))

@@ -15,12 +15,20 @@ from llp_spark.taxonomy.risk.sums import Sums
 from llp_spark.taxonomy.weights import Weights
 
 CONFIDENCE = 0.95
+# How many of the costliest labels are named.
+_COSTLIEST_IN_TABLE = 5
+_COSTLIEST_IN_TEXT = 3
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows, or sets of equal rows: the label's position, that of each prediction (a column each), how many rows, and
-    the number of their group."""
+    """A block of cells. A cell is one row of the data, or several equal rows.
+
+    labels: (cells,) the true label's position in the tree.
+    predictions: (cells, columns) the position of each prediction column's answer.
+    rows: (cells,) how many rows the cell stands for.
+    groups: (cells,) the number of its group, if rows are grouped.
+    """
 
     labels: np.ndarray
     predictions: np.ndarray
@@ -57,7 +65,11 @@ class Score:
 
 @dataclass(frozen=True)
 class Risks:
-    """weights: the counts that priced the errors. label_rows: the scored rows with each node as their true label."""
+    """A `Score` for each prediction column, which `risks[name]` picks. Print it for a summary.
+
+    weights: the counts that priced the errors.
+    label_rows: (nodes,) how many of the scored rows have each node as their true label.
+    """
 
     scores: tuple[Score, ...]
     weights: Weights = field(repr=False)
@@ -67,29 +79,39 @@ class Risks:
         return {score.prediction_col: score for score in self.scores}[prediction_col]
 
     def __str__(self) -> str:
-        first, lines = self.scores[0], []
+        first = self.scores[0]
+        lines = []
         for score in self.scores:
             lines.append(
                 f"{score.prediction_col}: risk {score.risk:.4f}{_interval(score.lower, score.upper)}, excess risk "
                 f"{score.excess_risk:.4f}, accuracy {score.accuracy:.4f}, hierarchical F1 {score.hierarchical_f1:.4f}"
             )
             if score is not first:
-                low, high = score.difference_lower, score.difference_upper
-                verdict = "better than" if high < 0 else "worse than" if low > 0 else "not shown to differ from"
-                lines.append(f"  {verdict} {first.prediction_col}: {score.difference:+.4f}{_interval(low, high)}")
-            if worst := self.costliest(score.prediction_col, 3):
+                interval = _interval(score.difference_lower, score.difference_upper)
+                lines.append(f"  {_comparison(score)} {first.prediction_col}: {score.difference:+.4f}{interval}")
+            if worst := self.costliest(score.prediction_col, _COSTLIEST_IN_TEXT):
                 lines.append(f"  most loss: {worst}")
             if not np.isnan(score.failure_bound):
                 lines.append(f"  the estimator's chance to fail was at most {score.failure_bound:.2g}")
         return "\n".join(lines)
 
-    def costliest(self, prediction_col: str, limit: int = 5) -> str:
+    def costliest(self, prediction_col: str, limit: int = _COSTLIEST_IN_TABLE) -> str:
         """The true labels on which the most is lost, each with its share of the loss. An id gets its name."""
-        loss, tree = self[prediction_col].label_loss, self.weights.tree
+        loss = self[prediction_col].label_loss
+        tree = self.weights.tree
         worst = [at for at in np.argsort(-loss, kind="stable")[:limit] if loss[at] > 0]
-        names = ["" if tree.nodes[at].endswith(tree.names[at]) else f" {tree.names[at]}" for at in worst]
-        shown = zip(worst, names, strict=True)
-        return "; ".join(f"{tree.nodes[at]}{name} ({loss[at] / loss.sum():.1%})" for at, name in shown)
+        shown = []
+        for at in worst:
+            name = "" if tree.nodes[at].endswith(tree.names[at]) else f" {tree.names[at]}"
+            shown.append(f"{tree.nodes[at]}{name} ({loss[at] / loss.sum():.1%})")
+        return "; ".join(shown)
+
+
+def _comparison(score: Score) -> str:
+    """How a column stands to the first, by the interval of their difference."""
+    if score.difference_upper < 0:
+        return "better than"
+    return "worse than" if score.difference_lower > 0 else "not shown to differ from"
 
 
 def _interval(lower: float, upper: float) -> str:
@@ -106,43 +128,68 @@ def measure_risks(
     own_counts: bool,
     groups: int | None = None,
 ) -> Risks:
-    """The mean cost of each column of predictions.
+    """The mean cost of each column of predictions, with its interval. It takes one pass, or two with groups.
 
+    names: those of the prediction columns.
+    label_rows: (nodes,) how many of the rows have each node as their true label.
+    weights, kind: the counts that price an error, and the kind of cost.
     own_counts: the weights were counted on these rows, so their sampling error is part of the interval.
     groups: how many numbers the cells' groups take, if rows within a group are related.
     """
-    tree, total = weights.tree, label_rows.sum()
+    tree = weights.tree
+    total = label_rows.sum()
     costs = Costs(tree, weights.labelled, kind)
-    label_loss, pull, squares, (wrong, missed, spurious) = over_cells(partial(_tally, costs))
-    label_loss, pull = label_loss.dense(), pull.dense()
+
+    # 1. The risk is the mean cost.
+    loss_sums, pull_sums, cost_products, (wrong, missed, spurious) = over_cells(partial(_tally, costs))
+    label_loss = loss_sums.dense()
     risk = label_loss.sum(axis=0) / total
 
-    # A row also moves the risk through the counts of its label's ancestors. That adds `shift` to its cost.
-    shift = np.zeros_like(pull)
+    # 2. A row's influence on the risk is its cost plus a `shift` that depends on its label alone. The shift centres
+    # the influences, and adds what the row does to the risk through the counts of its label's ancestors.
+    shift = np.zeros_like(label_loss)
     if own_counts:
-        shift = tree.path_sums(pull / np.where(weights.counts > 0, weights.counts, np.inf)[:, None])
+        counts = np.where(weights.counts > 0, weights.counts, np.inf)
+        shift = tree.path_sums(pull_sums.dense() / counts[:, None])
     shift -= risk + label_rows @ shift / total
+
+    # 3. The intervals come from the products of the influences of independent units: rows, or else groups.
     if groups is None:
         units = total
-        spread = squares + shift.T @ label_loss + label_loss.T @ shift + (shift.T * label_rows) @ shift
+        products = cost_products + shift.T @ label_loss + label_loss.T @ shift + (shift.T * label_rows) @ shift
     else:
-        group_sums, group_rows = (sums.dense() for sums in over_cells(partial(_group_sums, costs, shift, groups)))
-        units, spread = np.count_nonzero(group_rows), group_sums.T @ group_sums
-    margin, paired_margin = margins(spread / total**2, units)
+        influence_sums, group_rows = over_cells(partial(_group_sums, costs, shift, groups))
+        influence = influence_sums.dense()
+        units = np.count_nonzero(group_rows.dense())
+        products = influence.T @ influence
+    margin, paired_margin = margins(products / total**2, units)
 
+    # 4. Figures to set beside the risk.
     labels = np.flatnonzero(label_rows)
     root_risk = label_rows[labels] @ costs.between(labels, 0) / total
-    shared = label_rows @ tree.depths[costs.plain] - missed
-    steps = 2 * shared + missed + spurious
-    f1 = np.divide(2 * shared, steps, out=np.ones(len(names)), where=steps > 0)
+    shared = label_rows @ tree.depths[costs.plain] - missed  # nodes on both the label's path and the answer's
+    on_paths = 2 * shared + missed + spurious
+    f1 = np.divide(2 * shared, on_paths, out=np.ones(len(names)), where=on_paths > 0)
+
+    lower = np.maximum(risk - margin, np.minimum(risk, 0))  # it passes zero only if the risk itself does
     difference = risk - risk[0]
-    table = [risk, risk - root_risk, np.maximum(risk - margin, np.minimum(risk, 0)), risk + margin]
-    table += [difference, difference - paired_margin, difference + paired_margin, 1 - wrong / total, f1]
-    scores = (
-        Score(name, *numbers, label_loss[:, at] / total)  # type: ignore[call-arg]
-        for at, (name, numbers) in enumerate(zip(names, np.transpose(table).tolist(), strict=True))
+    scores = tuple(
+        Score(
+            prediction_col=name,
+            risk=float(risk[at]),
+            excess_risk=float(risk[at] - root_risk),
+            lower=float(lower[at]),
+            upper=float(risk[at] + margin[at]),
+            difference=float(difference[at]),
+            difference_lower=float(difference[at] - paired_margin[at]),
+            difference_upper=float(difference[at] + paired_margin[at]),
+            accuracy=float(1 - wrong[at] / total),
+            hierarchical_f1=float(f1[at]),
+            label_loss=label_loss[:, at] / total,
+        )
+        for at, name in enumerate(names)
     )
-    return Risks(tuple(scores), weights, label_rows)
+    return Risks(scores, weights, label_rows)
 
 
 def margins(covariance: np.ndarray, units: float) -> tuple[np.ndarray, np.ndarray]:
@@ -157,28 +204,44 @@ def margins(covariance: np.ndarray, units: float) -> tuple[np.ndarray, np.ndarra
 
 
 def _tally(costs: Costs, cells: Cells) -> tuple[Sums, Sums, np.ndarray, np.ndarray]:
-    """Loss by label; how strongly each node's log count pulls on the loss; products of costs; errors by level.
+    """One block's sums. A right answer adds nothing to any of them, so only the wrong ones are looked at.
 
-    A right answer adds nothing to any of them, so only the wrong ones are looked at.
+    Returns:
+        (nodes, columns) the loss on the rows of each true label.
+        (nodes, columns) the pull: the derivative of the loss by the logarithm of each node's count.
+        (columns, columns) the sums of products of a row's costs.
+        (3, columns) the wrong answers, the nodes on their labels' paths that they miss, and those that they add.
     """
-    tree, plain, width = costs.tree, costs.plain, cells.predictions.shape[1]
-    column, row = np.divmod(np.flatnonzero(~costs.are_right(cells.labels, cells.predictions.T)), len(cells.labels))
-    labels, nodes, rows = cells.labels[row], cells.predictions[row, column], cells.rows[row]
-    common = tree.common_ancestors(labels, nodes)
-    cost = costs.between(labels, nodes, common)
-    pull = Sums(len(tree), width).put(common, rows, column).put(nodes, -rows, column)
-    if costs.kind != FIGURE_2:
+    tree = costs.tree
+    width = cells.predictions.shape[1]
+    is_wrong = ~costs.are_right(cells.labels, cells.predictions.T)
+    column, cell = np.divmod(np.flatnonzero(is_wrong), len(cells.labels))
+    labels = cells.labels[cell]
+    answers = cells.predictions[cell, column]
+    rows = cells.rows[cell]
+    common = tree.common_ancestors(labels, answers)
+    cost = costs.between(labels, answers, common)
+    loss = Sums(len(tree), width).put(labels, rows * cost, column)
+
+    pull = Sums(len(tree), width).put(common, rows, column).put(answers, -rows, column)
+    if costs.kind != FIGURE_2:  # which charges nothing for the way down to the label
         pull.put(common, rows, column).put(labels, -rows, column)
-    each = np.zeros((width, len(cells.labels)))
-    each[column, row] = cost
-    true, answered, shared = (tree.depths[plain[positions]] for positions in (labels, nodes, common))
-    errors = (1, true - shared, answered - shared)
-    totals = np.array([np.bincount(column, rows * error, width) for error in errors], float)
-    return Sums(len(tree), width).put(labels, rows * cost, column), pull, (each * cells.rows) @ each.T, totals
+
+    cell_costs = np.zeros((width, len(cells.labels)))
+    cell_costs[column, cell] = cost
+    cost_products = (cell_costs * cells.rows) @ cell_costs.T
+
+    shared = tree.depths[costs.plain[common]]
+    missed = tree.depths[costs.plain[labels]] - shared
+    spurious = tree.depths[costs.plain[answers]] - shared
+    errors = np.array([np.bincount(column, rows * error, width) for error in (1, missed, spurious)], float)
+    return loss, pull, cost_products, errors
 
 
 def _group_sums(costs: Costs, shift: np.ndarray, size: int, cells: Cells) -> tuple[Sums, Sums]:
-    groups, width = np.asarray(cells.groups), shift.shape[1]
-    deviation = costs.between(cells.labels[:, None], cells.predictions) + shift[cells.labels]
-    sums = Sums(size, width).put(groups[:, None], cells.rows[:, None] * deviation, np.arange(width))
+    """For each of `size` groups, the sum of its rows' influences on each column's risk, and the number of its rows."""
+    groups = np.asarray(cells.groups)
+    width = shift.shape[1]
+    influence = costs.between(cells.labels[:, None], cells.predictions) + shift[cells.labels]
+    sums = Sums(size, width).put(groups[:, None], cells.rows[:, None] * influence, np.arange(width))
     return sums, Sums(size).put(groups, cells.rows)

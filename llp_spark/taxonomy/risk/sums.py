@@ -6,15 +6,18 @@ import numpy as np
 
 
 class Sums:
-    """Sums by position, a column each. A block lists only its own terms, so its work does not grow with the tree."""
+    """A `size` × `width` matrix of sums. A block lists only its own terms, so its work does not grow with the tree."""
 
     def __init__(self, size: int, width: int = 1) -> None:
-        self._size, self._width = size, width
+        self._size = size
+        self._width = width
         self._terms: list[tuple[np.ndarray, np.ndarray]] = []
         self._total: np.ndarray | None = None
 
     def put(self, positions: np.ndarray, values: np.ndarray, columns: np.ndarray | int = 0) -> Sums:
-        self._terms.append(((positions * self._width + columns).ravel(), values.ravel()))
+        """Add each value at its row and column."""
+        cells = positions * self._width + columns
+        self._terms.append((cells.ravel(), values.ravel()))
         return self
 
     def __iadd__(self, other: Sums) -> Sums:
@@ -25,6 +28,7 @@ class Sums:
         return self
 
     def dense(self) -> np.ndarray:
+        """The matrix, with all the terms so far added in."""
         if self._total is None:
             self._total = np.zeros((self._size, self._width))
         while self._terms:
