@@ -13,7 +13,7 @@ from pyspark.sql.types import DoubleType
 from sklearn import kernel_approximation, linear_model, pipeline, preprocessing
 
 from benchmarks.speed import generated, harness
-from benchmarks.speed.fit import fitter
+from benchmarks.speed.fit import FLOOR, fitter
 from benchmarks.speed.generated import Shape
 from benchmarks.speed.harness import OURS, Bench, Race, drain
 from llp_spark.data.dataset import Dataset
@@ -27,6 +27,11 @@ from llp_spark.proportions.problem import Problem, ProportionsSettings
 READ = "floor: only reading the columns"
 _TRAINING_ROWS = 5000
 _BLOCK_ROWS = 2000  # so that a block of features stays in the cache
+_LINEAR_INPUTS = (
+    ("dense", generated.vectors, 8),
+    ("dense", generated.vectors, 64),
+    ("sparse", generated.sparse_vectors, 2**18),
+)
 
 
 def gaussian(bench: Bench) -> Iterator[Race]:
@@ -45,7 +50,8 @@ def gaussian(bench: Bench) -> Iterator[Race]:
         batch_size=_BLOCK_ROWS,
         input_tensor_shapes=[[shape.columns]],
     )
-    crossing, by_rows = harness.as_we_send(rows, names), row_by_row(rows, F.col(names[0]))
+    crossing = harness.as_we_send(rows, names)
+    by_rows = row_by_row(rows, F.col(names[0]))
     yield bench.race(
         f"Gaussian scoring: {shape.rows:,} rows, 64 columns, 512 features",
         {
@@ -58,7 +64,7 @@ def gaussian(bench: Bench) -> Iterator[Race]:
 
 
 def linear(bench: Bench) -> Iterator[Race]:
-    for layout, generate, width in (("dense", generated.vectors, 64), ("sparse", generated.sparse_vectors, 2**18)):
+    for layout, generate, width in _LINEAR_INPUTS:
         shape = Shape(bench.rows(4_000_000), columns=width)
         rows = bench.stored(generate(bench.spark, shape))
         few = generate(bench.spark, replace(shape, rows=_TRAINING_ROWS))
@@ -70,16 +76,9 @@ def linear(bench: Bench) -> Iterator[Race]:
                 OURS: lambda ours=ours, rows=rows: drain(ours.score(rows)),
                 "MLlib's transform": lambda theirs=theirs, rows=rows: drain(theirs.transform(rows)),
                 READ: partial(drain, rows),
-                **({"floor: a bare dot product in SQL": partial(_bare_dot, rows, width)} if layout == "dense" else {}),
+                FLOOR: partial(harness.arrow_pass, harness.as_we_send(rows, ["features"])),
             },
         )
-
-
-def _bare_dot(rows, width: int) -> None:
-    """With no care for missing, huge or sparse values, and no labels or probabilities."""
-    # With `cells[position]` the sum grows too long for the JVM to compile.
-    odds = " + ".join(f"get(cells, {position}) * {1 / (position + 2)}D" for position in range(width))
-    drain(rows.withColumn("cells", F.unwrap_udt("features")["values"]).withColumn("odds", F.expr(odds)).drop("cells"))
 
 
 def kernel_pass(bench: Bench) -> Iterator[Race]:

@@ -15,8 +15,7 @@ from llp_spark.engine.inputs.features import feature_inputs
 from llp_spark.engine.inputs.groups import weight_input
 from llp_spark.engine.passes.scoring import look_up, score_column
 from llp_spark.engine.proportions.known_shares import adjust
-from llp_spark.engine.proportions.log_odds import LOG_ODDS, log_odds_steps
-from llp_spark.engine.proportions.predictions import prediction_struct
+from llp_spark.engine.proportions.predictions import LOG_ODDS, log_odds, prediction_struct
 from llp_spark.engine.proportions.prevalence import (
     adapt_to_batches,
     batch_shares,
@@ -141,11 +140,11 @@ class LabelProportionModel(ScoringModel):
     def _predict_with(
         self, frame: DataFrame, predictor: Predictor, shift_inputs: Mapping[str, Column], raw: bool
     ) -> Prediction:
+        inputs = {**feature_inputs(frame, self.features), **shift_inputs}
         if len(self.classes) == 2 and self["threshold"] is None:
-            steps = log_odds_steps(frame, predictor, shift_inputs)
+            steps = [{LOG_ODDS: score_column(frame, inputs, partial(log_odds, predictor), T.DoubleType())}]
             return replace(self._from_log_odds(F.col(LOG_ODDS)), steps=steps)
 
-        inputs = {**feature_inputs(frame, self.features), **shift_inputs}
         answers, decide = self.classes, None
         if self["threshold"] is not None:
             tree, class_nodes = self.fitted.tree, self.fitted.class_nodes

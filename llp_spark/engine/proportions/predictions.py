@@ -9,9 +9,14 @@ from llp_spark.features.batches import list_array
 from llp_spark.proportions.model import Predictor
 from llp_spark.solver.objective import softmax
 
+LOG_ODDS = "__llp_spark_log_odds"  # the column that holds them while the outputs are built
+
 
 def log_odds(predictor: Predictor, batch: pa.RecordBatch) -> pa.Array:
-    """For two classes one number per row is enough, and Spark builds the arrays faster than it can read them."""
+    """The log-odds of the second of two classes; null for a row that cannot be scored.
+
+    One number per row is enough, and Spark builds the arrays of probabilities faster than it can read them.
+    """
     scores, unusable = predictor.scores(batch)
     return pa.array(scores[:, 1] - scores[:, 0], mask=unusable)
 

@@ -1,18 +1,12 @@
-"""A linear model scores as plain SQL. That must agree with the Python that fitted it, on any row."""
-
-from functools import partial
+"""Scoring on Spark fills in, clips and gives nulls by the documented rules, on any row."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from pyspark.ml.linalg import Vectors, VectorUDT
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark import LabelProportionClassifier
-from llp_spark.engine.inputs.features import feature_inputs
-from llp_spark.engine.passes.scoring import row_by_row, score_column
-from llp_spark.engine.proportions.predictions import log_odds
 
 NUMBERS = ["offset", "heavy", "gappy", "tiny", *(f"n{position}" for position in range(4))]
 SCHEMA = T.StructType(
@@ -63,28 +57,43 @@ def stored(spark, tmp_path_factory):
     return spark.read.parquet(path), pd.crosstab(pd.Series(bags, name="bag"), labels.astype(int)).reset_index()
 
 
-@pytest.mark.parametrize("features", [[*NUMBERS, "list", "vector"], ["vector"], ["heavy", "gappy"], ["wide"]])
-def test_sql_agrees_with_python(stored, features, capsys):
+def scaled_by_hand(cells, scaler):
+    values = np.array(cells, float)
+    values[scaler.heavy] = np.arcsinh((values[scaler.heavy] - scaler.heavy_centre) / scaler.heavy_scale)
+    scaled = np.clip(np.nan_to_num((values - scaler.centre) / scaler.scale), -1e4, 1e4)
+    return [*scaled, *np.isnan(values[scaler.often_missing])]
+
+
+def log_odds_by_hand(row, features, predictor):
+    """NaN for a row with an infinity, or with a vector that is null or of another length."""
+    scorer = predictor.scorer
+    parts = [[row[name] for name in features if name in NUMBERS]]
+    parts += [row[name] for name in features if name not in NUMBERS]
+    inputs = []
+    for part, scaler in zip(parts, [scorer.encoder.numbers, *scorer.encoder.vectors], strict=True):
+        cells = part.toArray() if hasattr(part, "toArray") else part
+        if cells is None or len(cells) != len(scaler.centre) or np.isinf(np.array(cells, float)).any():
+            return NAN
+        inputs += scaled_by_hand(cells, scaler)
+    first, second = predictor.label_basis @ (scorer.intercept + np.array(inputs) @ scorer.dense_coefficients)
+    return second - first
+
+
+@pytest.mark.parametrize("features", [[*NUMBERS, "list", "vector"], ["vector"], ["heavy", "gappy"]])
+def test_a_linear_models_log_odds_agree_with_a_calculation_by_hand(stored, features):
     rows, totals = stored
-    if features == ["wide"]:
-        rows = rows.withColumn(
-            "wide", F.array(*(F.col(NUMBERS[at % 8]) + F.sin(F.col("id") * at) for at in range(110)))
-        )
     settings = {"kernel": "linear", "method": "mean-map", "regParam": 1e-3}
     estimator = LabelProportionClassifier(featuresCol=features, bagCol="bag", proportions=totals, **settings)
     model = estimator.fit(rows.where("id < 600"))
-    step = partial(log_odds, model.fitted.predictor())
-    odds = score_column(rows, feature_inputs(rows, model.features), step, T.DoubleType())
-    expected = np.array(row_by_row(rows, F.col("id")).select("id", odds).collect(), float)
 
     scored = model.transform(rows)
-    scored.explain()
-    assert "EvalPython" not in capsys.readouterr().out
-    found = np.array([(row.id, row.rawPrediction and row.rawPrediction[1]) for row in scored.collect()], float)
-    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+    found = scored.orderBy("id").collect()
+    odds = np.array([row.rawPrediction and row.rawPrediction[1] for row in found], float)
+    expected = [log_odds_by_hand(row, features, model.fitted.predictor()) for row in found]
+    np.testing.assert_allclose(odds, expected, rtol=1e-4, atol=1e-5)
     assert scored.columns == [*rows.columns, "rawPrediction", "probability", "prediction", "predicted_label"]
     if "list" in features:
-        assert sorted(found[np.isnan(found[:, 1]), 0]) == list(range(614, 622))
+        assert np.flatnonzero(np.isnan(odds)).tolist() == list(range(614, 622))
 
 
 def test_a_kernel_model_scores_vectors_straight_from_parquet(stored):
