@@ -1,7 +1,7 @@
 """Timing side by side: the same Spark, files and cores, in turns, with ratios and their spread.
 
 A benchmark module offers `run(bench) -> Iterator[Race]` and ends with `harness.main(run)`, so that it runs alone as
-`python -m benchmarks.NAME` and as a part of `python -m benchmarks.speed`.
+`python -m benchmarks.speed.NAME` and as a part of `python -m benchmarks.speed`.
 """
 
 import argparse

@@ -50,7 +50,7 @@ def race(bench: Bench, rows: int, bags: int) -> Race:
     ours, theirs = (str(bench.folder / f"{name}-{bags}") for name in ("statistics", "means"))
     statistics = BagStatistics(spark, ours)
     statistics.aggregate(data.where("bag % 50 = 0"), bagCol="bag", periodCol="day", featuresCol=COLUMNS, kernel="rbf")
-    feature_map = open_statistics(spark, ours).frozen.feature_map
+    feature_map = open_statistics(spark, ours).setup.feature_map
 
     def peer(rows: DataFrame = data) -> None:
         writer = peer_means(rows, feature_map).write.format("delta").mode("overwrite")
