@@ -7,7 +7,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.engine.passes.scoring import score_column
-from llp_spark.engine.taxonomy.counts import NodeColumns, index_columns
+from llp_spark.engine.taxonomy.counts import NodeColumns
+from llp_spark.engine.taxonomy.indexing import index_columns
 from llp_spark.errors import InputError
 from llp_spark.features.batches import list_array
 from llp_spark.taxonomy.costs import Costs, check_kind

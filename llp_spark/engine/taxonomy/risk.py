@@ -1,15 +1,20 @@
-"""The risk of prediction columns in a DataFrame."""
+"""The risk of prediction columns in a DataFrame.
+
+Where the combinations of label and predictions are few, one aggregation brings them to the driver, which prices them.
+Otherwise one pass counts the labels, and the executors price the rows in another.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import functions as F
 
 from llp_spark.engine.inputs.features import select_inputs
-from llp_spark.engine.taxonomy.counts import NodeColumns, index_columns, locate_columns
+from llp_spark.engine.taxonomy.counts import Combinations, NodeColumns
+from llp_spark.engine.taxonomy.indexing import Indexed, index_columns, index_labels_and_nodes, locate_columns
 from llp_spark.engine.taxonomy.passes import CellPasses, UnknownValueError
 from llp_spark.errors import InputError, quote_some
 from llp_spark.taxonomy.costs import FULL, HELD_OUT, check_kind
@@ -22,53 +27,81 @@ from llp_spark.taxonomy.weights import Weights
 _GROUP_BUCKETS = 2**16
 
 
+@dataclass(frozen=True)
+class _Request:
+    """What to measure. `has_weights`: the taxonomy's stored counts price the errors, and not the rows' own."""
+
+    names: Sequence[str]
+    kind: str
+    has_weights: bool
+
+    def measure(self, over_cells: OverCells, taxonomy: Hierarchy, label_rows: np.ndarray, groups: int | None) -> Risks:
+        weights = taxonomy.weights if self.has_weights else Weights(taxonomy.tree, label_rows)
+        return measure_risks(
+            over_cells, self.names, label_rows, weights, self.kind, own_counts=not self.has_weights, groups=groups
+        )
+
+
 def risks_of(
     taxonomy: Hierarchy, columns: NodeColumns, names: Sequence[str], kind: str | None, estimator: str, seed: int
 ) -> Risks:
-    """One aggregation, if the driver can hold each combination of label and predictions; else on the executors."""
-    stored = taxonomy.labelled is not None
-    kind = check_kind(kind or (HELD_OUT if stored else FULL))
+    """The risk of each prediction column, which `names` names. `seed` orders the rows for the paper's estimators."""
+    has_weights = taxonomy.labelled is not None
+    kind = check_kind(kind or (HELD_OUT if has_weights else FULL))
+    request = _Request(names, kind, has_weights)
+    if estimator != EXACT:
+        return _estimated(request, taxonomy, columns, estimator, seed)
+
+    if columns.suit_hashing(taxonomy.tree):
+        # Counting the predictions' values too would double the work, so first take them to be spelt like the nodes.
+        with suppress(UnknownValueError):
+            return _on_executors(request, index_labels_and_nodes(taxonomy, columns), columns)
+    elif combinations := columns.together():
+        return _on_driver(request, taxonomy, combinations)[0]
+    return _on_executors(request, index_columns(taxonomy, columns), columns)
+
+
+def _estimated(request: _Request, taxonomy: Hierarchy, columns: NodeColumns, estimator: str, seed: int) -> Risks:
+    """By one of the paper's estimators, which draw rows from the combinations on the driver."""
     if estimator not in ESTIMATORS:
         raise InputError(f'The estimator "{estimator}" is not known. Pick one of {quote_some(ESTIMATORS)}.')
-    if estimator != EXACT and (stored or kind != FULL or columns.group is not None):
+    if request.has_weights or request.kind != FULL or columns.group is not None:
         raise InputError(
             f'The estimator "{estimator}" takes its costs from independent rows of the data. Use it without stored '
             "weights, a group column or another cost."
         )
-
-    def measure(over_cells: OverCells, grown: Hierarchy, label_rows: np.ndarray, groups: int | None) -> Risks:
-        weights = grown.weights if stored else Weights(grown.tree, label_rows)
-        return measure_risks(over_cells, names, label_rows, weights, kind, own_counts=not stored, groups=groups)
-
-    if (estimator != EXACT or not columns.suit_hashing(taxonomy.tree)) and (counted := columns.together()):
-        distinct, codes, rows, groups = counted
-        taxonomy, positions = locate_columns(taxonomy, distinct)
-        taxonomy, positions[0] = taxonomy.as_leaves(positions[0])
-        nodes = np.column_stack([found[column] for found, column in zip(positions, codes.T, strict=True)])
-        cells = Cells(nodes[:, 0], nodes[:, 1:], rows, groups)
-        label_rows = np.bincount(cells.labels, rows, len(taxonomy.tree))
-        risks = measure(lambda step: step(cells), taxonomy, label_rows, None if groups is None else groups.max() + 1)
-        return risks if estimator == EXACT else estimate_risks(risks, cells, estimator, seed)
-
-    if estimator != EXACT:
+    combinations = columns.together()
+    if combinations is None:
         raise InputError(
             f'There are too many combinations of label and predictions for the estimator "{estimator}", which draws '
             f'them on the driver. Use "{EXACT}", fewer prediction columns, or a sample of the rows.'
         )
+    exact, cells = _on_driver(request, taxonomy, combinations)
+    return estimate_risks(exact, cells, estimator, seed)
+
+
+def _on_driver(request: _Request, taxonomy: Hierarchy, combinations: Combinations) -> tuple[Risks, Cells]:
+    """The exact risks, and the combinations as nodes."""
+    taxonomy, positions = locate_columns(taxonomy, combinations.columns)
+    taxonomy, positions[0] = taxonomy.as_leaves(positions[0])
+    nodes = np.column_stack([found[codes] for found, codes in zip(positions, combinations.codes.T, strict=True)])
+    cells = Cells(nodes[:, 0], nodes[:, 1:], combinations.rows, combinations.groups)
+    label_rows = np.bincount(cells.labels, cells.rows, len(taxonomy.tree))
+    groups = None if cells.groups is None else cells.groups.max() + 1
+    return request.measure(lambda step: step(cells), taxonomy, label_rows, groups), cells
+
+
+def _on_executors(request: _Request, indexed: Indexed[Hierarchy], columns: NodeColumns) -> Risks:
+    """Raises `UnknownValueError` if a row holds a value that the index lacks."""
     inputs = columns.inputs
+    groups = None
     if columns.group is not None:
-        inputs["group"] = F.pmod(columns.group, F.lit(_GROUP_BUCKETS))
+        groups = _GROUP_BUCKETS
+        inputs["group"] = F.pmod(columns.group, F.lit(groups))
     hashed = select_inputs(columns.frame, inputs)
-
-    def on_executors(hopeful: bool) -> Risks:
-        found, grouped = index_columns(taxonomy, columns, hopeful=hopeful), "group" in inputs
-        passes = CellPasses(hashed, found.index, found.hashes, found.rows, wrong_only=not grouped)
-        label_rows = np.bincount(found.leaves, found.rows, len(found.taxonomy.tree))
-        return measure(passes, found.taxonomy, label_rows, _GROUP_BUCKETS if grouped else None)
-
-    with suppress(UnknownValueError):  # a prediction is spelt another way, or is no node: look at each
-        return on_executors(hopeful=columns.suit_hashing(taxonomy.tree))
-    return on_executors(hopeful=False)
+    passes = CellPasses(hashed, indexed.index, indexed.label_hashes, indexed.label_rows, wrong_only=groups is None)
+    label_rows = np.bincount(indexed.label_leaves, indexed.label_rows, len(indexed.taxonomy.tree))
+    return request.measure(passes, indexed.taxonomy, label_rows, groups)
 
 
 def risk_table(risks: Risks) -> pa.Table:
