@@ -105,8 +105,9 @@ def check_arrays_are_paths(taxonomy: Hierarchy, texts: Sequence[str | None], row
     holds_path = [SEPARATOR_IN_NAME in names[0] for names in arrays]
     suspect = np.logical_or(repeats_top, holds_path)
     has_several = np.logical_or([len(names) > 1 for names in arrays], holds_path)
-    if 2 * rows[suspect].sum() > rows[has_several].sum():
-        example = [name.replace(SEPARATOR_IN_NAME, SEPARATOR) for name in arrays[np.argmax(rows * suspect)]]
+    if rows[suspect].sum() > rows[has_several].sum() / 2:
+        commonest = arrays[np.argmax(rows * suspect)]
+        example = [name.replace(SEPARATOR_IN_NAME, SEPARATOR) for name in commonest]
         raise InputError(
             f"{what} seems to list whole labels, as in [{quote_some(example)}], but an array is read as the levels of "
             "one path. Give each label a row of its own, with explode. If these are levels, list the nodes with "

@@ -15,8 +15,7 @@ from llp_spark.engine.inputs.features import check_outputs_are_new, feature_inpu
 from llp_spark.engine.inputs.groups import weight_input
 from llp_spark.engine.passes.scoring import look_up, score_column
 from llp_spark.engine.proportions.known_shares import adjust
-from llp_spark.engine.proportions.log_odds import LOG_ODDS, log_odds_steps
-from llp_spark.engine.proportions.predictions import prediction_struct
+from llp_spark.engine.proportions.predictions import LOG_ODDS, log_odds, prediction_struct
 from llp_spark.engine.proportions.prevalence import (
     adapt_to_batches,
     batch_shares,
@@ -166,16 +165,16 @@ class LabelProportionModel(ProportionsModelBase, ScoringModel):
     ) -> Prediction:
         threshold = self["threshold"]
         is_binary = len(self.classes) == 2
+        inputs = {**feature_inputs(frame, self.features), **shift_inputs}
         if is_binary and threshold is None:
-            steps = log_odds_steps(frame, predictor, shift_inputs)
-            return replace(self._from_log_odds(F.col(LOG_ODDS)), steps=steps)
+            odds = score_column(frame, inputs, partial(log_odds, predictor), T.DoubleType())
+            return replace(self._from_log_odds(F.col(LOG_ODDS)), helpers={LOG_ODDS: odds})
 
         answers, decide = (self.classes, None) if threshold is None else self._backing_off(threshold)
         numbers = T.ArrayType(T.DoubleType())
         schema = T.StructType().add("index", T.IntegerType()).add("answer", T.IntegerType()).add("probability", numbers)
         if raw:
             schema.add("raw", numbers)
-        inputs = {**feature_inputs(frame, self.features), **shift_inputs}
         found = score_column(frame, inputs, partial(prediction_struct, predictor, decide, raw), schema)
         more = {_POSITIVE: found["probability"][1]} if is_binary else {}
         return Prediction(look_up(answers, found["answer"]), found["index"], found["probability"], found["raw"], more)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pyspark.ml import Model
@@ -33,7 +33,7 @@ class Prediction:
     index: the position in `classes` of the most probable class.
     probability, raw: arrays in the order of `classes`.
     more: further columns that `score` adds, by name.
-    steps: helper columns that the others read. They are added in turn, and dropped at the end.
+    helpers: columns that the others read, by name. They are added first, and dropped at the end.
     """
 
     label: Column
@@ -41,7 +41,7 @@ class Prediction:
     probability: Column
     raw: Column
     more: dict[str, Column]
-    steps: Sequence[dict[str, Column]] = ()
+    helpers: dict[str, Column] = field(default_factory=dict)
 
 
 class ScoringModel(Saved, Model, OutputParams):
@@ -131,7 +131,7 @@ class ScoringModel(Saved, Model, OutputParams):
             (self["predictionCol"], found.index.cast("double")),
             ("predicted_label", found.label),
         ]
-        return self._with_columns(dataset, [(name, values) for name, values in outputs if name], found.steps)
+        return self._with_columns(dataset, [(name, values) for name, values in outputs if name], found.helpers)
 
     def _checked_predict(self, frame: DataFrame, raw: bool) -> Prediction:
         self._check_can_score(frame)
@@ -139,14 +139,14 @@ class ScoringModel(Saved, Model, OutputParams):
 
     def _with_scores(self, frame: DataFrame, found: Prediction) -> DataFrame:
         outputs = [("predicted_label", found.label), ("probability", found.probability), *found.more.items()]
-        return self._with_columns(frame, outputs, found.steps)
+        return self._with_columns(frame, outputs, found.helpers)
 
     def _with_columns(
-        self, frame: DataFrame, outputs: Sequence[tuple[str, Column]], steps: Sequence[dict[str, Column]] = ()
+        self, frame: DataFrame, outputs: Sequence[tuple[str, Column]], helpers: dict[str, Column]
     ) -> DataFrame:
         named = {self["outputPrefix"] + name: values for name, values in outputs}
         check_outputs_are_new(frame, list(named))
         rows = row_by_row(frame, column(frame, self.features[0].name)[0])
-        for added in (*steps, named):
+        for added in (helpers, named):
             rows = rows.select("*", *(values.alias(name) for name, values in added.items()))
-        return rows.drop(*(name for added in steps for name in added)) if steps else rows
+        return rows.drop(*helpers) if helpers else rows

@@ -51,7 +51,7 @@ class TaxonomyModel(TaxonomyModelBase, ScoringModel):
         outputs = [("predicted_label", found.label), *found.more.items()]
         if self._gives_array(raw=False):
             outputs.append(("probability", found.probability))
-        return self._with_columns(frame, outputs)
+        return self._with_columns(frame, outputs, found.helpers)
 
     def _spellings(self, frame: DataFrame, labelCol: Names) -> list[Column]:
         labels = label_text(frame, labelCol, self.separator)

@@ -1,6 +1,6 @@
 """A table of proportions that is too large to collect, matched with the data's bags on the executors.
 
-A bag's *route* is a hash that all spellings of its key share, so a line of the table and its bag travel together.
+A bag's *digest* is a hash that all spellings of its key share, so a line of the table and its bag travel together.
 """
 
 import logging
@@ -33,12 +33,12 @@ from llp_spark.readers.totals.roles import named_roles
 from llp_spark.readers.totals.tally import Tally
 from llp_spark.tables.collecting import LargeTableError, SparkCluster, collect_sheet
 from llp_spark.tables.failures import spark_errors
-from llp_spark.tables.key_digests import routes
+from llp_spark.tables.key_digests import key_digests
 from llp_spark.tables.names import column
 
 COLLECTED_ROWS = 1_100_000  # of the table
 COLLECTED_BAGS = 1_100_000  # of the data; counting more takes a worker over 512 MB
-_ROUTES_PER_PART = 100  # with fewer, the parts would be too uneven
+_DIGESTS_PER_PART = 100  # with fewer, the parts would be too uneven
 _GROUPS_PER_COLLECT = 20  # a worker reads this much less of the table at once than the driver may
 _PARTS_PER_COLLECT = 6  # a part need only settle the settings, so it holds this much fewer bags than the driver may
 _SEEN_LINES_PER_COLLECT = 9  # the driver takes this many times COLLECTED_ROWS, if they are all of the data's bags
@@ -118,39 +118,39 @@ def _join(
     weight: Column,
     job: Job,
 ) -> tuple[ReportedProportions, JoinedTotals | None]:
-    # 1. Give each line of the table, and each row of the data, its route.
+    # 1. Give each line of the table, and each row of the data, its digest.
     top = large.top
     roles = named_roles(top, key_names(bag_columns.fields, layout), layout)
     slots = _slots(top)
     table = large.frame.toDF(*slots)
     their_keys = [column(table, slots[at]) for at in roles.keys]
     our_keys = [column(frame, name) for name in bag_columns.names]
-    route, their_route = routes(our_keys, their_keys, top, roles.keys, by_digits=layout.bags_may_be_absent)
-    table = table.withColumn("route", their_route)
-    keyed = frame.select(bag_columns.key.alias("key"), route.alias("route"), weight.alias("weight"))
+    digest, their_digest = key_digests(our_keys, their_keys, top, roles.keys, by_digits=layout.bags_may_be_absent)
+    table = table.withColumn("digest", their_digest)
+    keyed = frame.select(bag_columns.key.alias("key"), digest.alias("digest"), weight.alias("weight"))
 
-    # 2. Count both sides, and cut the routes into parts that the driver can hold.
+    # 2. Count both sides, and cut the digests into parts that the driver can hold.
     has_line_per_bag = roles.label is None and not roles.parts
     distinct = F.count("*") if has_line_per_bag else F.count_distinct(F.struct(*(slots[at] for at in roles.keys)))
     lines, listed = table.select(F.count("*"), distinct).collect()[0]
     bags, parts = _count_parts(keyed, lines / listed)
 
     # 3. Read the first part on the driver, which settles how to read the others.
-    counted = keyed.groupBy("key", "route").agg(F.count("*").alias("size"), F.sum("weight").alias("weight"))
-    in_first_part = F.pmod("route", F.lit(parts)) == 0
-    our_routes = keyed.select("route").distinct()
-    wanted = our_routes
+    counted = keyed.groupBy("key", "digest").agg(F.count("*").alias("size"), F.sum("weight").alias("weight"))
+    in_first_part = F.pmod("digest", F.lit(parts)) == 0
+    our_digests = keyed.select("digest").distinct()
+    wanted = our_digests
     if parts > 1:
         first_bags = counted.where(in_first_part).toArrow()
-        wanted = frame.sparkSession.createDataFrame(first_bags.select(["route"]))
-    first_lines = table.where(in_first_part).join(wanted, "route", "semi")
+        wanted = frame.sparkSession.createDataFrame(first_bags.select(["digest"]))
+    first_lines = table.where(in_first_part).join(wanted, "digest", "semi")
     sheet = collect_sheet(first_lines.select(*slots).toDF(*top.names), top.source)
     sheet = sheet if len(sheet) else top  # the reader's own message then shows keys of both sides
     reported = ReportedProportions(sheet, bag_columns.fields, layout, roles, job, listed_bags=listed, listed_rows=lines)
     if parts == 1:
         return reported, None
     if roles.label is not None:
-        reported = replace(reported, labels=_all_labels(table, our_routes, sheet, roles.label))
+        reported = replace(reported, labels=_all_labels(table, our_digests, sheet, roles.label))
     totals, reading = reported.read(first_bags.column("key"), _weights(first_bags))
     reported = replace(reported, job=Job(job.known_classes))  # the bags were found whole once
 
@@ -163,7 +163,7 @@ def _join(
     assert census is not None
     tally = Tally(*census.tally)
     notes = replace(reading, tally=tally).notes(lines, form, census.counts)
-    in_part = F.pmod(route, F.lit(parts)) == 0
+    in_part = F.pmod(digest, F.lit(parts)) == 0
     return reported, JoinedTotals(matched.drop("tally"), form, census, listed - int(tally.listed), in_part, notes)
 
 
@@ -172,12 +172,12 @@ def _slots(sheet: Sheet) -> list[str]:
     return [f"cell{at}" for at in range(len(sheet.names))]
 
 
-def _all_labels(table: DataFrame, our_routes: DataFrame, first_part: Sheet, position: int) -> list[str]:
+def _all_labels(table: DataFrame, our_digests: DataFrame, first_part: Sheet, position: int) -> list[str]:
     """The classes of a long table, whose class column is at `position`. The first part may lack some."""
     slot = table.columns[position]
     labels = _labels(table, slot)
     if not set(labels) <= set(first_part.text(position).to_pylist()):  # only the lines that are bags name classes
-        labels = _labels(table.join(our_routes, "route", "semi"), slot)
+        labels = _labels(table.join(our_digests, "digest", "semi"), slot)
     if len(labels) > MAX_CLASSES + 1:  # one may be the total
         raise InputError(
             f"{first_part.source} has over {MAX_CLASSES:,} classes. Check --label-col, or merge rare classes."
@@ -186,14 +186,14 @@ def _all_labels(table: DataFrame, our_routes: DataFrame, first_part: Sheet, posi
 
 
 def _match_in_groups(table: DataFrame, counted: DataFrame, reported: ReportedProportions, groups: int) -> DataFrame:
-    """Each of the `counted` bags with its totals. A group of routes is a small table with its bags, for the reader."""
+    """Each of the `counted` bags with its totals. A group of digests is a small table with its bags, for the reader."""
     assert reported.settled is not None
     roles = reported.roles
     slots = _slots(reported.sheet)
     read = (*roles.keys, roles.label, *roles.parts, *reported.settled.roles.numbers)
     read_slots = dict.fromkeys(slots[at] for at in read if at is not None)
     table = Watched(table.select(*read_slots)).guard(table)  # each later pass reads it anew
-    both = table.unionByName(counted, allowMissingColumns=True).withColumn("group", F.pmod("route", F.lit(groups)))
+    both = table.unionByName(counted, allowMissingColumns=True).withColumn("group", F.pmod("digest", F.lit(groups)))
     no_lines = Sheet(reported.sheet.source, reported.sheet.names, (), np.zeros(0))
     return map_groups(
         both.select(*slots, *_COUNTED, "group"),
@@ -205,14 +205,14 @@ def _match_in_groups(table: DataFrame, counted: DataFrame, reported: ReportedPro
 
 def _count_parts(keyed: DataFrame, lines_per_bag: float) -> tuple[int, int]:
     """About how many bags the data have, and into how many parts to cut them so that the driver can hold one."""
-    counts = (F.approx_count_distinct(name, _COUNT_ERROR) for name in ("key", "route"))
-    bags, distinct_routes = keyed.select(*counts).collect()[0]
+    counts = (F.approx_count_distinct(name, _COUNT_ERROR) for name in ("key", "digest"))
+    bags, distinct_digests = keyed.select(*counts).collect()[0]
     bags_over_limit = bags / COLLECTED_BAGS
     lines_over_limit = bags * lines_per_bag / COLLECTED_ROWS
     parts = ceil(max(_PARTS_PER_COLLECT * bags_over_limit, lines_over_limit))
     all_fit = bags_over_limit <= 1 and lines_over_limit <= _SEEN_LINES_PER_COLLECT
-    too_few_routes = distinct_routes < _ROUTES_PER_PART * parts
-    return bags, 1 if all_fit or too_few_routes else parts
+    too_few_digests = distinct_digests < _DIGESTS_PER_PART * parts
+    return bags, 1 if all_fit or too_few_digests else parts
 
 
 def _labels(table: DataFrame, slot: str) -> list[str]:

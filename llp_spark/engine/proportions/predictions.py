@@ -9,9 +9,14 @@ from llp_spark.features.batches import list_array
 from llp_spark.proportions.model import Predictor
 from llp_spark.solver.objective import softmax
 
+LOG_ODDS = "__llp_spark_log_odds"  # the column that holds them while the outputs are built
+
 
 def log_odds(predictor: Predictor, batch: pa.RecordBatch) -> pa.Array:
-    """For two classes one number per row is enough, and Spark builds the arrays faster than it can read them."""
+    """The log-odds of the second of two classes; null for a row that cannot be scored.
+
+    One number per row is enough, and Spark builds the arrays of probabilities faster than it can read them.
+    """
     scores, unusable = predictor.scores(batch)
     return pa.array(scores[:, 1] - scores[:, 0], mask=unusable)
 
@@ -24,6 +29,11 @@ def prediction_struct(
     probabilities, _ = softmax(scores)
     index = scores.argmax(axis=1)
     answer = index if decide is None else decide(probabilities)[0]
-    fields = [pa.array(values.astype(np.int32), mask=unusable) for values in (index, answer)]
-    fields += [list_array(values, unusable) for values in ((probabilities, scores) if raw else (probabilities,))]
-    return pa.StructArray.from_arrays(fields, ["index", "answer", "probability", "raw"][: len(fields)])
+    fields = {
+        "index": pa.array(index.astype(np.int32), mask=unusable),
+        "answer": pa.array(answer.astype(np.int32), mask=unusable),
+        "probability": list_array(probabilities, unusable),
+    }
+    if raw:
+        fields["raw"] = list_array(scores, unusable)
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))

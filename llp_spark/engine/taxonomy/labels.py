@@ -20,7 +20,8 @@ def label_text(frame: DataFrame, names: Names, separator: str = SEPARATOR) -> Co
         if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StringType) and len(as_names(names)) == 1:
             return _path(values, separator)
         if isinstance(kind, T.NullType):
-            values, kind = values.cast("string"), T.StringType()
+            values = values.cast("string")
+            kind = T.StringType()
         if not isinstance(kind, T.AtomicType) or isinstance(kind, T.VariantType):
             raise InputError(f'Column "{name}" is {kind.simpleString()}. A node is text, a number or an array of text.')
         levels.append(values if kind == T.StringType() else bag_key([values], [kind]))
@@ -34,7 +35,10 @@ def is_array(frame: DataFrame, names: Names) -> bool:
 
 
 def _path(levels: Column, separator: str) -> Column:
-    """Empty levels at the end are dropped. One in the middle stays, so that the path matches no node."""
+    """An array of levels as a path.
+
+    Empty levels at the end are dropped. One in the middle stays, so that the path matches no node.
+    """
     names = F.transform(levels, lambda name: F.replace(F.trim(name), F.lit(SEPARATOR), F.lit(SEPARATOR_IN_NAME)))
     path = F.regexp_replace(F.array_join(names, separator, ""), f"({re.escape(separator)})+$", "")
     return F.nullif(path, F.lit(""))

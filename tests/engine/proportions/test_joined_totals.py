@@ -20,7 +20,7 @@ def low_limits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(joined_totals, "COLLECTED_ROWS", 2500)
         patch.setattr(joined_totals, "COLLECTED_BAGS", 2000)
-        patch.setattr(joined_totals, "_ROUTES_PER_PART", 10)
+        patch.setattr(joined_totals, "_DIGESTS_PER_PART", 10)
         patch.setattr(joined_totals, "_GROUPS_PER_COLLECT", 1)
         patch.setattr(joined_totals, "PIECE_ROWS", 500)
         patch.setattr(known_shares, "sample_limit", lambda _: 500)
