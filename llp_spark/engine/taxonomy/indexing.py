@@ -7,7 +7,7 @@ from typing import Generic
 import numpy as np
 
 from llp_spark.engine.taxonomy.counts import Distinct, NodeColumns
-from llp_spark.engine.taxonomy.labels import check_arrays_are_paths
+from llp_spark.flow.taxonomy import check_arrays_are_paths
 from llp_spark.taxonomy.hierarchy import AnyHierarchy, check_counts
 from llp_spark.taxonomy.risk.node_index import NodeIndex
 
