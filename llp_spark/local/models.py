@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from llp_spark.errors import quote_some
 from llp_spark.features.batches import matrix_of, narrow_slices
 from llp_spark.features.encoder import Encoder
 from llp_spark.flow.feature_types import check_meaning, check_type
@@ -128,11 +129,16 @@ class LocalModel(ABC):
 
         return Report(self)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of the classes {quote_some(self.classes)}>"
+
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
 
     def _batch(self, rows: Any, allow_drift: bool) -> pa.RecordBatch:
         """The rows' features, checked as `score` checks them on Spark."""
+        if isinstance(rows, list) and not rows:  # no record, and so no names either
+            rows = pa.table({feature.name: [] for feature in self.encoder.features})
         table = LocalTable.of(rows)
         by_command = self.summary.source is not None
         columns = []

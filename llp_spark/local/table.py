@@ -25,20 +25,21 @@ class LocalTable:
     def of(rows: Any) -> "LocalTable":
         if isinstance(rows, Mapping):
             return _of_records([rows])
-        if isinstance(rows, list) and rows and all(isinstance(record, Mapping) for record in rows):
+        if isinstance(rows, list) and all(isinstance(record, Mapping) for record in rows):
             return _of_records(rows)
         if isinstance(rows, pa.Table | pa.RecordBatch):
             return LocalTable(rows.schema.names, rows.column)
         if is_polars(rows):
-            return LocalTable(rows.columns, lambda at: _arrow_of_polars(rows.to_series(at)))
-        if is_pandas(rows):
+            return LocalTable(rows.columns, lambda at: _polars_cells(rows.to_series(at)))
+        if _is_pandas(rows):
             return _of_pandas(rows)
-        library = type(rows).__module__.split(".")[0]
-        remedy = " For Spark's, use the pyspark.ml classes, or convert it with toArrow()." * (library == "pyspark")
-        raise InputError(
-            f"The rows must be a pandas or Polars DataFrame, an Arrow table, or a dict for each record, not a "
-            f"{library} {type(rows).__name__}.{remedy}"
+        message = (
+            "The rows must be a pandas or Polars DataFrame, an Arrow table, or a dict for each record, not a "
+            f"{type(rows).__name__}."
         )
+        if type(rows).__module__.startswith("pyspark."):
+            message += " For one of Spark's, use the pyspark.ml classes, or collect it with toArrow()."
+        raise InputError(message)
 
     def has(self, name: str) -> bool:
         return find_path(name, self._names_under) is not None
@@ -56,22 +57,30 @@ class LocalTable:
     def _at(self, path: ColumnPath) -> pa.Array:
         if path not in self._converted:
             if len(path) == 1:
-                cells = _as_arrow(self._names[path[0]], self._cells_at(path[0]))
+                self._converted[path] = self._convert(path[0])
             else:
-                cells = pc.struct_field(self._at(path[:-1]), [path[-1]])
-            self._converted[path] = _plain(cells)
+                self._converted[path] = _plain(pc.struct_field(self._at(path[:-1]), [path[-1]]))
         return self._converted[path]
 
+    def _convert(self, position: int) -> pa.Array:
+        try:
+            return _plain(_as_arrow(self._cells_at(position)))
+        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+            raise InputError(
+                f'Column "{self._names[position]}" cannot be read as one type ({error}). Give all its cells the same '
+                "plain type, such as numbers or text."
+            ) from None
 
-def is_pandas(value: Any) -> bool:
-    return hasattr(type(value), "iloc") and hasattr(type(value), "itertuples") and not hasattr(type(value), "to_spark")
+
+def _is_pandas(value: Any) -> bool:
+    return hasattr(type(value), "itertuples") and not type(value).__module__.startswith("pyspark.")
 
 
 def is_polars(value: Any) -> bool:
     return type(value).__module__.startswith("polars.") and hasattr(value, "to_series")
 
 
-def _arrow_of_polars(series: Any) -> Any:
+def _polars_cells(series: Any) -> Any:
     return series.to_list() if series.dtype.is_object() else series.to_arrow()
 
 
@@ -96,24 +105,30 @@ def _of_pandas(frame: Any) -> LocalTable:
 
     def cells_at(position: int) -> Any:
         if position < len(columns):
-            return frame.iloc[:, position]
-        return frame.index.get_level_values(levels[position - len(columns)])
+            return _pandas_cells(frame.iloc[:, position])
+        return _pandas_cells(frame.index.get_level_values(levels[position - len(columns)]))
 
     return LocalTable([*columns, *levels], cells_at)
 
 
-def _as_arrow(name: str, cells: Any) -> pa.Array | pa.ChunkedArray:
+def _pandas_cells(series: Any) -> Any:
+    """Arrow has no plain type for the bands of `pandas.cut`, which are read as names, or for sparse cells."""
+    values = getattr(series.dtype, "categories", series)
+    if values.dtype.name.startswith("interval"):
+        return series.astype("string")
+    return series.to_numpy() if series.dtype.name.startswith("Sparse") else series
+
+
+def _as_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
     try:
         return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
-        if any(hasattr(cell, "toArray") for cell in cells):  # MLlib's vectors, as toPandas leaves them
-            return _as_arrow(name, [cell.toArray() if hasattr(cell, "toArray") else cell for cell in cells])
-        raise InputError(
-            f'Column "{name}" cannot be read as one type ({error}). Give all its cells the same plain type, such as '
-            "numbers or text."
-        ) from None
+    except pa.ArrowException:
+        if not any(hasattr(cell, "toArray") for cell in cells):
+            raise
+    # MLlib's vectors, as toPandas leaves them.
+    return pa.array([cell.toArray() if hasattr(cell, "toArray") else cell for cell in cells], from_pandas=True)
 
 
 def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

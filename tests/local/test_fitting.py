@@ -12,6 +12,7 @@ from llp_spark.cli.main import cli
 from tests.local.rows import FEATURES, SHELVES, counts, people, products
 
 ROWS = people()
+REPEATED = ROWS.loc[ROWS.index.repeat(ROWS["weight"])]
 ITEMS = products(400)
 QUICK = {"kernel": "linear", "reg_param": 1e-3}
 BY_WARD = {"proportions": counts(ROWS), "bag_col": ["county", "ward"], **QUICK}
@@ -65,6 +66,14 @@ def test_the_index_numbered_columns_and_nested_fields_are_columns_too():
     np.testing.assert_array_equal(fit(nested, feature_cols="user.age").predict_proba(nested), expected)
 
 
+def test_bands_and_sparse_columns_are_read_as_their_plain_values():
+    bands = pd.cut(ROWS["age"], [0, 40, 50, 100])
+    special = ROWS.assign(band=bands, branch=pd.arrays.SparseArray(ROWS["branch"]))
+    plain = ROWS.assign(band=bands.astype(object).map(str, na_action="ignore"))
+    found, expected = (fit(rows, feature_cols=["band", "branch"]).predict_proba(rows) for rows in (special, plain))
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_label_col_names_the_class_column_of_a_long_table(tmp_path):
     long = ROWS.groupby(["county", "ward", "label"]).size().rename("people").reset_index()
     long.rename(columns={"label": "réponse"}).to_csv(tmp_path / "long.csv", index=False, encoding="cp1252")
@@ -74,9 +83,8 @@ def test_label_col_names_the_class_column_of_a_long_table(tmp_path):
 
 
 def test_a_whole_weight_is_that_many_rows():
-    repeated = ROWS.loc[ROWS.index.repeat(ROWS["weight"])]
-    weighted = fit(proportions=counts(repeated), weight_col="weight")
-    unrolled = fit(repeated, proportions=counts(repeated))
+    weighted = fit(proportions=counts(REPEATED), weight_col="weight")
+    unrolled = fit(REPEATED, proportions=counts(REPEATED))
     np.testing.assert_allclose(weighted.predict_proba(ROWS), unrolled.predict_proba(ROWS), atol=1e-6)
 
 
@@ -85,7 +93,7 @@ def test_the_target_is_some_bags_or_another_table():
     named = fit(target_bags=[("north", 4)])
     assert named.predict_proba(ward)[:, 1].mean() == pytest.approx((ward["label"] == "yes").mean(), abs=1e-3)
     other = people(300, seed=2)[["age"]]
-    more = {"weight_col": "weight", "group_col": "ward", "class_cols": ["no", "yes"]}
+    more = {"weight_col": "weight", "group_col": "ward", "proportions": counts(REPEATED)}
     adapted = fit(target_data=other, target_proportions={"no": 0.4, "yes": 0.6}, **more)
     assert adapted.predict_proba(other)[:, 1].mean() == pytest.approx(0.6, abs=1e-3)
 
@@ -137,7 +145,7 @@ def test_a_taxonomy_model_takes_labels_in_every_form(labels):
         ({"group_col": "age"}, "have rows in several groups"),
         ({"class_order": ["no", "maybe"]}, "must name each class once"),
         ({"max_share_error": 0.001}, "over --max-share-error 0.001"),
-        ({"rows": ROWS.to_numpy()}, "not a numpy ndarray"),
+        ({"rows": ROWS.to_numpy()}, "not a ndarray"),
         ({"rows": ROWS[:0]}, "no rows"),
         ({"rows": ROWS.assign(age=[1, "two", 3] * 500)}, 'Column "age" cannot be read as one type'),
         ({"rows": ROWS.assign(age=pd.Timedelta(1))}, 'Feature column "age" is duration'),

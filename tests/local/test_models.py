@@ -47,7 +47,7 @@ def test_records_are_scored_as_the_rows_of_a_table(either):
 
 def test_no_rows_give_no_answers(either):
     assert either.predict_proba(ROWS[:0]).shape == (0, len(either.classes))
-    assert either.predict(ROWS[:0]).shape == (0,)
+    assert either.predict(ROWS[:0]).shape == either.predict([]).shape == (0,)
 
 
 @pytest.mark.parametrize("fault", [{"income": np.inf}, {"taste": None}, {"taste": [1, 2]}])
@@ -97,10 +97,11 @@ def test_drift_is_refused_unless_it_is_allowed_but_a_sorted_table_is_none(model)
     with pytest.raises(InputError, match=r'(?s)"age" is outside its range.*allow_drift=True'):
         model.predict(in_months)
     assert set(model.predict(in_months, allow_drift=True)[in_months["age"] > 100]) == {"yes"}
-    gaps_first = pd.concat([ROWS[:500].assign(ratio=np.nan), ROWS, ROWS])
+    gaps_first = pd.concat([ROWS, ROWS], ignore_index=True)
+    gaps_first.loc[:499, "ratio"] = np.nan
     with pytest.raises(InputError, match='"ratio" is missing'):
         model.predict(gaps_first[:500])
-    assert len(model.predict(gaps_first)) == 3500
+    assert len(model.predict(gaps_first)) == 3000
 
 
 def test_one_record_in_another_unit_is_refused_or_unscored():
