@@ -77,8 +77,11 @@ class Strings:
 
     @staticmethod
     def read(array: pa.Array) -> "Strings":
+        array = array.cast(pa.large_string())
+        if array.null_count:
+            array = array.fill_null("")
         # Arrow's own pool would keep the hash table's memory, which for a million keys is 200 MB.
-        encoded = pc.dictionary_encode(array.cast(pa.large_string()).fill_null(""), memory_pool=pa.system_memory_pool())
+        encoded = pc.dictionary_encode(array, memory_pool=pa.system_memory_pool())
         return Strings(encoded.dictionary, encoded.indices.to_numpy())
 
     def take(self, rows: np.ndarray) -> "Strings":

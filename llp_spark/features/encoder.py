@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from llp_spark.features.batches import CACHED_CELLS
+from llp_spark.features.caching import PickledWithoutCaches
 from llp_spark.features.columns import Columns, Feature, Matrix, Strings
 from llp_spark.features.hashing import hash_strings
 from llp_spark.features.numerals import Form, read_as_format_2
@@ -20,7 +22,7 @@ from llp_spark.features.text import HASH_WIDTH, bucket, count_terms
 
 
 @dataclass(frozen=True)
-class Category:
+class Category(PickledWithoutCaches):
     """One dense column for each of the common `levels`, and a sparse one for each hash bucket in `kept`.
 
     apart: the keys of values whose spellings the fit told apart. Any other value is one however it is spelt.
@@ -39,27 +41,41 @@ class Category:
         return (self._find(column.values).max(axis=0) >= 0)[column.codes]
 
     def _find(self, values: pa.Array) -> np.ndarray:
-        """Each value's place in `levels`, and under that its place in `kept`; -1 where it has none."""
+        """2 × values: each value's place in `levels`, and under that its place in `kept`; -1 where it has none."""
         places = self._look_up(values)
         if self.apart is not None and len(self.apart):  # beside "01" and "1", "1.0" is still the second
             unknown = np.flatnonzero(places.max(axis=0) < 0)
-            places[:, unknown] = self._look_up(plain(values.take(unknown)))
+            if len(unknown):
+                places[:, unknown] = self._look_up(plain(values.take(unknown)))
         return places
 
     def _look_up(self, values: pa.Array) -> np.ndarray:
         places = np.full((2, len(values)), -1, np.int32)
         if not self.levels and not len(self.kept):
             return places
-        levels, hashes = pa.array(self.levels, pa.large_string()), self._hashes(values)
-        named = pc.index_in(values, levels)
+        level = pc.index_in(values, self._level_names)
+        if level.null_count == 0:  # all are spelt as at the fit, so none needs a hash
+            places[0] = level.to_numpy()
+            return places
+
+        hashes = self._hashes(values)
         if self.apart is not None and self.levels:
-            named = pc.coalesce(named, pc.index_in(hashes, pa.array(self._hashes(levels))))
-        places[0] = named.fill_null(-1).to_numpy()
+            level = pc.coalesce(level, pc.index_in(hashes, self._level_hashes))
+        places[0] = level.fill_null(-1).to_numpy()
         if len(self.kept):
             buckets = bucket(hashes)
-            position = np.minimum(np.searchsorted(self.kept, buckets), len(self.kept) - 1)
-            places[1] = np.where((places[0] < 0) & (self.kept[position] == buckets), position, -1)
+            nearest = np.minimum(np.searchsorted(self.kept, buckets), len(self.kept) - 1)
+            is_hashed = (places[0] < 0) & (self.kept[nearest] == buckets)
+            places[1] = np.where(is_hashed, nearest, -1)
         return places
+
+    @cached_property
+    def _level_names(self) -> pa.Array:
+        return pa.array(self.levels, pa.large_string())
+
+    @cached_property
+    def _level_hashes(self) -> pa.Array:
+        return pa.array(self._hashes(self._level_names))
 
     def _hashes(self, values: pa.Array) -> np.ndarray:
         return hash_strings(values) if self.apart is None else value_hashes(values, self.apart)
@@ -97,7 +113,7 @@ class Numerals(Category):
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(PickledWithoutCaches):
     """TF-IDF of the hashed terms in `kept`, with logarithmic counts and rows of length one."""
 
     kept: np.ndarray
@@ -107,18 +123,23 @@ class Text:
         return np.diff(self.encode(column).indptr) > 0
 
     def encode(self, column: Strings) -> sparse.csr_array:
-        places = np.full(HASH_WIDTH, -1, np.int32)
-        places[self.kept] = np.arange(len(self.kept), dtype=np.int32)
-        counts = count_terms(column.values, places)
+        counts = count_terms(column.values, self._places)
         cells = (1 + np.log(counts.data)) * self.idf.take(counts.indices)
         lengths = np.diff(counts.indptr)
         filled = np.flatnonzero(lengths)
         cells /= np.repeat(np.sqrt(np.add.reduceat(np.square(cells), counts.indptr[filled])), lengths[filled])
         return sparse.csr_array((cells, counts.indices, counts.indptr), (len(lengths), len(self.kept)))[column.codes]
 
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """For each hash bucket, its place in `kept`, or -1."""
+        places = np.full(HASH_WIDTH, -1, np.int32)
+        places[self.kept] = np.arange(len(self.kept), dtype=np.int32)
+        return places
+
 
 @dataclass(frozen=True)
-class SparseVector:
+class SparseVector(PickledWithoutCaches):
     """The cells in `kept`, each multiplied by its factor.
 
     signs_only: the places in `kept` that too few rows hold to store anything of their amounts. Only the sign counts.
@@ -131,11 +152,7 @@ class SparseVector:
 
     def encode(self, matrix: Matrix) -> sparse.csr_array:
         matrix = sparse.csr_array(matrix)
-        # Other cells become stored zeros in the first column, which is faster than taking them out.
-        places, factors = np.zeros(self.length, np.int32), np.zeros(self.length)
-        places[self.kept], factors[self.kept] = np.arange(len(self.kept)), self.factors
-        has_amount = np.ones(self.length, bool)
-        has_amount[self.kept[self.signs_only]] = False
+        places, factors, has_amount = self._tables
         cells, columns = np.empty(matrix.nnz, np.float32), np.empty(matrix.nnz, np.int32)
         for start in range(0, matrix.nnz, CACHED_CELLS):
             piece = slice(start, start + CACHED_CELLS)
@@ -148,6 +165,18 @@ class SparseVector:
                 cells[piece] = values * factors.take(indices)
         bound(cells)
         return sparse.csr_array((cells, columns, matrix.indptr.copy()), (matrix.shape[0], len(self.kept)))
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each cell of the vector: its place in `kept`, its factor, and whether its amount counts."""
+        # Other cells become stored zeros in the first column, which is faster than taking them out.
+        places = np.zeros(self.length, np.int32)
+        places[self.kept] = np.arange(len(self.kept))
+        factors = np.zeros(self.length)
+        factors[self.kept] = self.factors
+        has_amount = np.ones(self.length, bool)
+        has_amount[self.kept[self.signs_only]] = False
+        return places, factors, has_amount
 
 
 @dataclass(frozen=True)

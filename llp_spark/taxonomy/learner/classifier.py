@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from llp_spark.features.caching import PickledWithoutCaches
 from llp_spark.features.columns import Columns
 from llp_spark.features.design import Design
 from llp_spark.features.feature_map import FeatureMap
@@ -18,7 +19,7 @@ _BLOCK_CELLS = 2**19
 
 
 @dataclass(frozen=True)
-class Classifier:
+class Classifier(PickledWithoutCaches):
     """The classes are the leaves of `tree`, and `class_nodes` holds their positions by rank."""
 
     feature_map: FeatureMap
