@@ -10,6 +10,7 @@ from llp_spark.features.batches import slices
 
 Result = TypeVar("Result")
 
+# `larger_batches` joins pieces until they pass either size.
 _JOINED_BYTES = 12 * 2**20
 _JOINED_ROWS = 50_000
 
@@ -49,6 +50,7 @@ def add(left: Any, right: Any) -> Any:
 
 
 def add_up(results: Iterable[Any]) -> Any:
+    """The sum of the results by `add`; None if there are none."""
     total = None
     for result in results:
         total = add(total, result)
@@ -56,8 +58,11 @@ def add_up(results: Iterable[Any]) -> Any:
 
 
 def reduce_batches(batches: Iterable[pa.RecordBatch], step: Callable[[pa.RecordBatch], Result]) -> Result | None:
+    """The sum of `step` over one partition's batches, which are first cut to size."""
     pieces = (piece for batch in batches for piece in slices(batch))
-    return add_up(map(step, step.cut(pieces) if isinstance(step, Recut) else pieces))
+    if isinstance(step, Recut):
+        return add_up(map(step, step.cut(pieces)))
+    return add_up(map(step, pieces))
 
 
 def larger_batches(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

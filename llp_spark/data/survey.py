@@ -9,21 +9,28 @@ import pyarrow as pa
 from scipy import sparse
 
 from llp_spark.data.sample import NO_CUT, Sample
+from llp_spark.data.tallies import cell_holders, tally_cells, tally_terms
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature, Matrix, Strings
-from llp_spark.features.privacy import ANYONE, Holders, join_bits, row_bits
+from llp_spark.features import tuning
+from llp_spark.features.columns import Fault, Feature, Strings, optional_column
+from llp_spark.features.privacy import Holders, row_bits
 from llp_spark.features.respelling import ValueCounts
-from llp_spark.features.rows import BAD_WEIGHT, Fingerprint, Rows, count_bad_weights
-from llp_spark.features.text import HASH_WIDTH, count_found, find_terms
+from llp_spark.features.rows import BAD_WEIGHT, Fingerprint, Rows
 
 MAX_BAGS = 10_000_000
 MAX_VECTOR_LENGTH = 2**24
-ALWAYS_DENSE_LENGTH = 256
 
+# `BagCounts` are merged once this many parts wait, or this many more keys than were merged before.
+_WAITING_PARTS = 500
+_WAITING_KEYS = 100_000
+
+_SHOWN_PROBLEMS = 5
 _PROBLEMS = {
     "infinite": 'Feature column "{name}" is infinite in {rows}. Replace those values with null, or leave the rows out',
     "null": 'Feature column "{name}" is null in {rows}, and a vector cannot be missing. Leave those rows out',
     "length": 'Feature column "{name}" holds vectors of different lengths. Give them one length, or leave some out',
+    "form": 'Feature column "{name}" has another unit, decimal mark, order or time zone than the feature map was made '
+    "for in {rows}. Correct them, or leave them out",
     "long": 'Feature column "{name}" is longer than ' + f"{MAX_VECTOR_LENGTH:,}. Hash it to fewer columns",
     "bag": "The {role} is null in {rows}. Fill it in, or leave those rows out",
     "weight": BAD_WEIGHT + " in {rows}. Correct it, or leave those rows out",
@@ -33,7 +40,12 @@ _PROBLEMS = {
 
 @dataclass
 class BagCounts:
-    """Per bag: its individuals, their weight, and the least and greatest hash of any group. Merged now and then."""
+    """The size of each bag. Counts add up; each list has an entry for each part, and the parts are merged now and then.
+
+    sums: bags × 2, the individuals and their weight.
+    group_ranges: bags × 2, the least hash of its rows' groups and the greatest with its bits flipped, so that both
+        merge by their minimum. Without a group column it is bags × 0.
+    """
 
     keys: list[pa.Array]
     sums: list[np.ndarray]
@@ -47,9 +59,11 @@ class BagCounts:
 
     def __add__(self, other: "BagCounts") -> "BagCounts":
         both = BagCounts(self.keys + other.keys, self.sums + other.sums, self.group_ranges + other.group_ranges)
-        return (
-            both.merged() if len(both.keys) > 500 or sum(map(len, both.keys)) > 2 * len(both.keys[0]) + 10**5 else both
-        )
+        merged_keys = len(both.keys[0])
+        waiting_keys = sum(len(keys) for keys in both.keys[1:])
+        if len(both.keys) > _WAITING_PARTS or waiting_keys > merged_keys + _WAITING_KEYS:
+            return both.merged()
+        return both
 
     def merged(self) -> "BagCounts":
         if len(self.keys) == 1:
@@ -63,7 +77,8 @@ class BagCounts:
 class Survey:
     """What the first pass learns. Surveys add up. In their counts, a row counts as the individuals that it is.
 
-    values, terms: per string column, the rows that hold each hashed value and, as 1 × HASH_WIDTH, each term.
+    values: per string column, the rows that hold each hashed value.
+    terms: per string column, 1 × HASH_WIDTH: the rows that hold each term. Any string column may prove to be text.
     cells: per vector column, 2 × length: the rows where a cell is not zero, and the sum of its squares.
     term_holders, cell_holders: per string and per vector column, whether enough rows hold a term or cell to store it.
     thinned_cut: the lowest row cut of the sample that came from `thin`, and not from the budget.
@@ -109,15 +124,15 @@ class Survey:
     def thin(self, partition: int) -> "Survey":
         """Shrink one partition's survey before it travels.
 
-        Partition number p is one of at least p + 1, so it rarely holds more than 4 / (p + 1) of the final sample.
-        Sending just that much makes the traffic grow with the logarithm of the number of partitions.
+        Partition number p is one of at least p + 1, so it rarely holds more than a few (p + 1)-ths of the final
+        sample. Sending just that much makes the traffic grow with the logarithm of the number of partitions.
         """
         self.bags = self.bags.merged()
         self.values = [counts.pruned() for counts in self.values]
         self.term_holders = [holders.merged() for holders in self.term_holders]
         self.cell_holders = [holders.merged() for holders in self.cell_holders]
         self.sample.compact()
-        share = max(4 / (partition + 1), 2000 / self.sample.budget)
+        share = max(tuning.THINNING_MARGIN / (partition + 1), tuning.LEAST_THINNED_UNITS / self.sample.budget)
         if share < 1:
             before = self.sample.row_cut
             self.sample.compact(share)
@@ -125,6 +140,7 @@ class Survey:
         return self
 
     def lost_rows_to_thinning(self) -> bool:
+        """Whether a partition held more of the sample than it sent, as in a sorted table. Then survey unthinned."""
         self.sample.compact()
         return bool(self.thinned_cut == self.sample.row_cut != NO_CUT)
 
@@ -139,91 +155,57 @@ class Problems:
         return Problems(self.counts + other.counts) if isinstance(other, Problems) else self
 
     def error(self, role: str) -> InputError:
-        lines = [
-            _PROBLEMS[problem].format(name=name, rows=f"{rows:,} row{'s' * (rows > 1)}", role=role) + " with --where."
-            for (problem, name), rows in sorted(self.counts.items())[:5]
-        ]
+        """`role` is what the bag column is to the user: "bag" or "label"."""
+        lines = []
+        for (problem, name), count in sorted(self.counts.items())[:_SHOWN_PROBLEMS]:
+            rows = "1 row" if count == 1 else f"{count:,} rows"
+            lines.append(_PROBLEMS[problem].format(name=name, rows=rows, role=role) + " with --where.")
         return InputError("\n".join(lines))
 
 
 def survey_batch(batch: pa.RecordBatch, features: Sequence[Feature], budget: int, seed: int) -> Survey | Problems:
+    """Survey a batch as `Rows.read` takes it. A column `group` may name each bag's group. `budget` is the sample's."""
     rows, faults = Rows.read(batch, features)
     vector_names = [feature.name for feature in features if feature.kind == "vector"]
-    problems = Counter[tuple[str, str]]({(fault.problem, fault.feature): int(fault.rows.sum()) for fault in faults})
-    problems["bag", ""] = batch.column("bag").null_count
-    problems["weight", ""] = count_bad_weights(rows.weights)
-    for name, matrix in zip(vector_names, rows.columns.vectors, strict=True):
-        problems["long", name] = int(matrix.shape[1] > MAX_VECTOR_LENGTH)
-    if +problems:
-        return Problems(+problems)
+    if problems := _count_problems(batch, rows, faults, vector_names):
+        return Problems(problems)
 
-    grouped = "group" in batch.schema.names
-    groups = Strings.read(batch.column("group")).hashes() if grouped else None
-    strings, heads, bits = rows.columns.strings, rows.heads, row_bits(rows)
-    terms = [_tally_terms(column, heads, bits) for column in strings]
+    group_column = optional_column(batch, "group")
+    groups = None if group_column is None else Strings.read(group_column).hashes()
+    bits = row_bits(rows)
+    terms = [tally_terms(column, rows.heads, bits) for column in rows.columns.strings]
     return Survey(
-        BagCounts.of(rows, groups),
-        Sample.of(rows, budget, seed),
-        Fingerprint.of(rows),
-        [ValueCounts.of(column.values, column.counts(heads)) for column in strings],
-        [counts for counts, _ in terms],
-        [_tally_cells(matrix, heads) for matrix in rows.columns.vectors],
-        vector_names,
-        [holders for _, holders in terms],
-        [_cell_holders(matrix, bits) for matrix in rows.columns.vectors],
+        bags=BagCounts.of(rows, groups),
+        sample=Sample.of(rows, budget, seed),
+        fingerprint=Fingerprint.of(rows),
+        values=[ValueCounts.of(column.values, column.counts(rows.heads)) for column in rows.columns.strings],
+        terms=[counts for counts, _ in terms],
+        cells=[tally_cells(matrix, rows.heads) for matrix in rows.columns.vectors],
+        vector_names=vector_names,
+        term_holders=[holders for _, holders in terms],
+        cell_holders=[cell_holders(matrix, bits) for matrix in rows.columns.vectors],
     )
+
+
+def _count_problems(
+    batch: pa.RecordBatch, rows: Rows, faults: Sequence[Fault], vector_names: Sequence[str]
+) -> Counter[tuple[str, str]]:
+    problems = Counter[tuple[str, str]]({(fault.problem, fault.feature): int(fault.rows.sum()) for fault in faults})
+    if null_bags := batch.column("bag").null_count:
+        problems["bag", ""] = null_bags
+    for name, matrix in zip(vector_names, rows.columns.vectors, strict=True):
+        if matrix.shape[1] > MAX_VECTOR_LENGTH:
+            problems["long", name] = 1
+    return problems
 
 
 def _add_each(mine: list, theirs: list) -> list:
     return [first + second for first, second in zip(mine, theirs, strict=True)]
 
 
-def _least_by(keys: Strings, values: np.ndarray) -> np.ndarray:
-    least = np.full((values.shape[1], len(keys.values)), NO_CUT)
-    for position, column in enumerate(values.T):
+def _least_by(keys: Strings, hashes: np.ndarray) -> np.ndarray:
+    """Distinct keys × columns: the least of each key's rows of `hashes`."""
+    least = np.full((hashes.shape[1], len(keys.values)), NO_CUT)
+    for position, column in enumerate(hashes.T):
         np.minimum.at(least[position], keys.codes, column)
     return least.T
-
-
-def _tally(columns: np.ndarray, amounts: np.ndarray, width: int) -> sparse.csr_array:
-    if 50 * len(columns) > width:
-        sums = np.bincount(columns, amounts, minlength=width)
-        filled = np.flatnonzero(sums != 0).astype(np.int32)
-        return sparse.csr_array((sums[filled], filled, np.array([0, len(filled)], np.int32)), shape=(1, width))
-    return sparse.csr_array((amounts.astype(np.float64), (np.zeros_like(columns), columns)), shape=(1, width))
-
-
-def _tally_terms(column: Strings, heads: np.ndarray, bits: np.ndarray) -> tuple[sparse.csr_array, Holders]:
-    texts, terms = find_terms(column.values)
-    counts = count_found(texts, terms, len(column.values))
-    tally = _tally(counts.indices, np.repeat(column.counts(heads), np.diff(counts.indptr)), HASH_WIDTH)
-
-    words, stems, pairs = terms
-    of_text = join_bits(column.codes, bits, len(column.values))
-    of_term = join_bits(pairs, of_text.take(texts), HASH_WIDTH)
-    of_term[words] = of_term[stems] = ANYONE  # without pairs, words make no sentence
-    return tally, Holders(HASH_WIDTH, [(tally.indices, of_term.take(tally.indices))])
-
-
-def _cell_holders(matrix: Matrix, bits: np.ndarray) -> Holders:
-    length = matrix.shape[1]
-    if length <= ALWAYS_DENSE_LENGTH:
-        return Holders.of(bits[:0])
-    if isinstance(matrix, np.ndarray):
-        filled = np.abs(matrix) > 0
-        return Holders.of(np.bitwise_or.reduce(np.broadcast_to(bits[:, None], matrix.shape), where=filled))
-    of_cell = np.repeat(bits, np.diff(matrix.indptr))
-    if np.isnan(matrix.data).any():
-        of_cell[np.isnan(matrix.data)] = 0
-    return Holders.of(join_bits(matrix.indices, of_cell, length))
-
-
-def _tally_cells(matrix: Matrix, heads: np.ndarray) -> sparse.csr_array:
-    with np.errstate(over="ignore"):
-        if isinstance(matrix, np.ndarray):
-            matrix = np.nan_to_num(matrix) if np.isnan(matrix).any() else matrix
-            return sparse.csr_array(np.stack([heads @ (matrix != 0), heads @ np.square(matrix)]))
-        values = np.nan_to_num(matrix.data) if np.isnan(matrix.data).any() else matrix.data
-        counts = np.repeat(heads, np.diff(matrix.indptr)) * (values != 0)
-        tallies = [_tally(matrix.indices, amounts, matrix.shape[1]) for amounts in (counts, counts * values**2)]
-    return sparse.vstack(tallies, format="csr")

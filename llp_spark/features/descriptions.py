@@ -7,16 +7,16 @@ from llp_spark.features.scaling import Scaler
 
 def describe_columns(encoder: Encoder) -> tuple[tuple[str, str], ...]:
     """Each feature's name, and what it is read as."""
-    return tuple((feature.name, _reading(feature, part)) for feature, part in encoder.parts())
+    return tuple((feature.name, _in_words(feature, encoding)) for feature, encoding in encoder.parts())
 
 
-def _reading(feature: Feature, part: object) -> str:
+def _in_words(feature: Feature, encoding: object) -> str:
     if feature.form is not None:
         return str(feature.form)
     if feature.kind == "number":
         return feature.held or "numbers"
-    if isinstance(part, Text):
+    if isinstance(encoding, Text):
         return "text"
-    if isinstance(part, Category):
+    if isinstance(encoding, Category):
         return "categories"
-    return "vectors" if isinstance(part, Scaler) else "sparse vectors"
+    return "vectors" if isinstance(encoding, Scaler) else "sparse vectors"

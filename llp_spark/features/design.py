@@ -6,12 +6,16 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+_MOST_FLOAT64_CELLS = 2**20  # of a basis that travels to the workers
+_FEW_ROWS = 3  # up to this many, BLAS is twice as fast if it takes a product's rows one at a time
+
 
 @dataclass(frozen=True)
 class Basis:
     """ψ = (kernel's raw features − centre) @ matrix: uncorrelated over the sample, with the given variances.
 
     A rotation changes neither the kernel nor the penalty, and it makes a diagonal preconditioner nearly exact.
+    `matrix` is raw features × dense features.
     """
 
     matrix: np.ndarray
@@ -20,7 +24,9 @@ class Basis:
 
     def __getstate__(self) -> dict[str, np.ndarray]:
         """Every task carries the matrix, so a large one travels, and is applied, in float32."""
-        return vars(self) | ({"matrix": self.matrix.astype(np.float32)} if self.matrix.size > 2**20 else {})
+        if self.matrix.size <= _MOST_FLOAT64_CELLS:
+            return vars(self)
+        return vars(self) | {"matrix": self.matrix.astype(np.float32)}
 
     def centred(self, raw: np.ndarray) -> np.ndarray:
         """Centre in place. Sums of centred features stay small, which is what makes float32 precise enough."""
@@ -50,13 +56,14 @@ class Design:
 
     @property
     def width(self) -> int:
-        return self.dense_width + (0 if self.sparse is None else self.sparse.shape[1]) + 1
+        sparse_width = 0 if self.sparse is None else self.sparse.shape[1]
+        return self.dense_width + sparse_width + 1
 
     def take(self, rows: np.ndarray | slice) -> "Design":
         return Design(self.dense[rows], None if self.sparse is None else self.sparse[rows], self.basis, self.raw)
 
     def dot(self, parameters: np.ndarray) -> np.ndarray:
-        """Rows × outputs, column-major so that sums over a few classes are fast."""
+        """The scores of `parameters` (width × outputs): rows × outputs, column-major so that sums by row are fast."""
         dense = parameters[: self.dense_width]
         if self.raw:
             dense = self.basis.matrix @ dense.astype(self.basis.matrix.dtype, copy=False)
@@ -67,11 +74,13 @@ class Design:
 
     def transposed_dot(self, weights: np.ndarray) -> np.ndarray:
         """Width × outputs: each feature summed over the rows, under each column of `weights`."""
-        totals, weights = _column_sums(weights), weights.astype(np.float32, copy=False)
+        totals = _column_sums(weights)
+        weights = weights.astype(np.float32, copy=False)
         dense = _product(weights.T, self.dense).T
         if self.raw:
             dense = self.basis.matrix.T @ dense
-        return self._join(dense, None if self.sparse is None else self._transposed @ weights, totals)
+        wide = None if self.sparse is None else self._transposed @ weights
+        return self._join(dense, wide, totals)
 
     def diagonal(self, curvatures: np.ndarray) -> np.ndarray:
         """Width × outputs: the squared features summed under `curvatures`, with dense ones at their variance."""
@@ -94,11 +103,12 @@ class Design:
         return np.vstack([dense, totals] if wide is None else [dense, wide, totals], dtype=np.float64)
 
 
-def _product(few_rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """In float32. For two or three rows, BLAS is twice as fast if it takes them one at a time."""
-    if len(few_rows) < 4:
-        return (np.ascontiguousarray(few_rows, np.float32)[:, None] @ matrix)[:, 0]
-    return few_rows.astype(np.float32, copy=False) @ matrix
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left @ right, in float32."""
+    if len(left) <= _FEW_ROWS:
+        single_rows = np.ascontiguousarray(left, np.float32)[:, None]
+        return (single_rows @ right)[:, 0]
+    return left.astype(np.float32, copy=False) @ right
 
 
 def _column_sums(values: np.ndarray) -> np.ndarray:

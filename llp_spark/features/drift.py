@@ -1,205 +1,201 @@
-"""Features that cannot be the ones that were fitted. A part of the population, or its later rows, can be."""
+"""Noticing features that cannot be the ones that were fitted.
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+A subgroup of the population must pass, and so must its later rows. So each check asks for more than a shift.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from llp_spark.errors import quote_some
-from llp_spark.features.columns import Columns, Fault, Feature, Profile, Strings
-from llp_spark.features.numerals import DateForm
+from llp_spark.features import tuning
+from llp_spark.features.columns import Columns, Fault, Profile, Strings
+from llp_spark.features.encoder import Encoder
 from llp_spark.features.privacy import LEAST_ROWS
-from llp_spark.features.profile import fit_profile
-from llp_spark.features.scaling import Scaler
-from llp_spark.grammar.dates import DAY_FIRST, MONTH_FIRST, scan_dates
+from llp_spark.features.profile import FeatureValues, values_by_feature
+from llp_spark.grammar.dates import DAY_FIRST, MONTH_FIRST, SpeltDates, scan_dates
 from llp_spark.grammar.patterns import matches
 
-if TYPE_CHECKING:
-    from llp_spark.features.encoder import Encoder
-
-LEAST_BATCH = 200  # fewer rows may be anything
-_ROWS_FOR_SHARES = 2000
-_NEARLY_ALL, _MOST, _FEW, _SOME = 0.9, 0.5, 0.1, 0.01
-_LEAST_SUBGROUP = 0.005  # as a share of the population
-_MARGIN = 0.1  # of the range, at each end
-_EARLIER_DAYS = 3650
-_LEAST_RUN = 12  # a year's months
-# Years, 202603, 20260301, and seconds and milliseconds since 1970.
-_CALENDARS = ((1900, 2200), (1900e2, 2200e2), (1900e4, 2200e4), (1e9, 4e9), (1e12, 4e12))
+# The ranges in which a number may tell the time.
+_CALENDARS = (
+    (1900, 2200),  # 2026
+    (1900e2, 2200e2),  # 202603
+    (1900e4, 2200e4),  # 20260301
+    (1e9, 4e9),  # seconds since 1970
+    (1e12, 4e12),  # milliseconds since 1970
+)
 _YEAR_OR_PART = r"(?:19|20)\d\d(?:[- ]?[wqh]?\d\d?)?"  # 2026, 2026-W09, 2026Q1
 _UNUSABLE = {"infinite": "is infinite", "null": "is null", "length": "has another length than at the fit"}
-_SHOWN = 3
+_SHOWN_VALUES = 3
+_SHOWN_CHARACTERS = 40
+_SHOWN_QUANTILES = (0.05, 0.95)
 
 
-@dataclass(frozen=True)
-class _Seen:
-    """One feature in some rows, as the model sees it.
+class _Finding(NamedTuple):
+    """What is wrong with a feature, as the rest of a sentence, and in which of its numbers."""
 
-    numbers: rows × its numbers, if it has any. strings: its text, if it has any. part: what encodes that text.
+    complaint: str
+    cell: int = 0
+
+
+def find_drift(encoder: Encoder, columns: Columns, faults: Sequence[Fault]) -> list[str]:
+    """For each feature of these rows that cannot be the fitted one, a sentence that shows both sides.
+
+    `columns` and `faults` are what `read_columns` gives.
     """
-
-    feature: Feature
-    numbers: np.ndarray
-    strings: Strings | None = None
-    part: Any = None
-
-    @property
-    def missing(self) -> np.ndarray:
-        if self.strings is None or self.feature.form:
-            return np.isnan(self.numbers)
-        return pc.equal(self.strings.values, "").to_numpy(zero_copy_only=False)[self.strings.codes, None]
-
-    def unknown(self) -> np.ndarray:
-        """Which of the first rows have a category or words of which the model keeps nothing."""
-        rows = np.arange(min(len(self.numbers), _ROWS_FOR_SHARES))
-        if self.strings is None or self.feature.form:
-            return np.zeros(len(rows), bool)
-        return ~self.part.knows(self.strings.take(rows)) & ~self.missing[rows, 0]
-
-    @property
-    def is_time(self) -> bool:
-        return bool(self.feature.is_time) or isinstance(self.feature.form, DateForm)
-
-
-def with_profiles(encoder: "Encoder", different_rows: Columns) -> "Encoder":
-    features = [
-        replace(seen.feature, profile=fit_profile(seen.numbers, seen.missing, seen.unknown()))
-        for seen in _see(encoder, different_rows)
-    ]
-    return replace(encoder, features=tuple(features))
-
-
-def find_drift(encoder: "Encoder", columns: Columns, faults: Sequence[Fault]) -> list[str]:
-    """For each feature of these rows that cannot be the fitted one, a sentence that shows both sides."""
-    found, usable = [], np.ones(len(columns), bool)
-    for fault in (fault for fault in faults if fault.problem in _UNUSABLE):
-        usable &= ~fault.rows
-        if len(columns) >= LEAST_BATCH and (share := fault.rows.mean()) >= _NEARLY_ALL:
-            found.append(f'Feature column "{fault.feature}" {_UNUSABLE[fault.problem]} in {share:.0%} of the rows.')
-    if not usable.any():
-        return found
-    columns = columns.take(np.flatnonzero(usable))
-    for seen in _see(encoder, columns):
-        profile = seen.feature.profile
-        if profile is None:
+    sentences = []
+    is_usable = np.ones(len(columns), bool)
+    for fault in faults:
+        if fault.problem not in _UNUSABLE:
             continue
-        finding = _misspelt(seen)
-        if len(columns) >= LEAST_BATCH:
-            finding = finding or _missing(seen, profile) or _unknown(seen, profile) or _outside(seen, profile)
-        if finding:
-            here, cell = finding
-            place = f'"{seen.feature.name}"' + f", at position {cell}," * (seen.feature.kind == "vector")
-            found.append(f"Feature column {place} {here}. At the fit it held {_fitted(seen, cell)}.")
-    return found
+        is_usable &= ~fault.rows
+        share = fault.rows.mean()
+        if len(columns) >= tuning.LEAST_DRIFT_ROWS and share >= tuning.NEARLY_ALL:
+            sentences.append(f'Feature column "{fault.feature}" {_UNUSABLE[fault.problem]} in {share:.0%} of the rows.')
+    if not is_usable.any():
+        return sentences
+
+    for values in values_by_feature(encoder, columns.take(np.flatnonzero(is_usable))):
+        profile = values.feature.profile
+        if profile is not None and (finding := _first_finding(values, profile)):
+            sentences.append(_sentence(values, profile, finding))
+    return sentences
 
 
-def _see(encoder: "Encoder", columns: Columns) -> Iterator[_Seen]:
-    no_numbers = np.zeros((len(columns), 0))
-    for feature, part, values in encoder.by_feature(columns):
-        if isinstance(values, Strings):
-            numbers = values.read_as(feature.form).values[values.codes, None] if feature.form else no_numbers
-            yield _Seen(feature, numbers, values, part)
-        elif isinstance(part, Scaler):
-            yield _Seen(feature, values if isinstance(values, np.ndarray) else values.toarray())
+def _first_finding(values: FeatureValues, profile: Profile) -> _Finding | None:
+    finding = _misspelt(values)
+    if finding or len(values.numbers) < tuning.LEAST_DRIFT_ROWS:
+        return finding
+    return _missing(values, profile) or _unknown(values, profile) or _outside(values, profile)
+
+
+def _misspelt(values: FeatureValues) -> _Finding | None:
+    """Numbers or dates in another form. Such cells cannot be scored, so they count in a batch of any size."""
+    if values.strings is None or values.feature.form is None:
+        return None
+    is_misspelt = values.strings.misspelt_rows(values.feature.form)
+    if is_misspelt.mean() < tuning.MISSPELT_SHARE:
+        return None
+    examples = _commonest(values.strings, is_misspelt)
+    return _Finding(f"has cells such as {examples}, whose unit, decimal mark, order or time zone is new or unclear")
+
+
+def _missing(values: FeatureValues, profile: Profile) -> _Finding | None:
+    """Gaps nearly everywhere, where the fit had few."""
+    shares = values.missing.mean(axis=0)
+    cells = np.flatnonzero((shares >= tuning.NEARLY_ALL) & ~profile.often_missing)
+    if not len(cells):
+        return None
+    complaint = f"is missing in {shares[cells[0]]:.0%} of the rows"
+    if values.strings is not None and values.feature.form:
+        complaint += f", with cells such as {_commonest(values.strings, values.missing[:, 0])}"
+    return _Finding(complaint, int(cells[0]))
+
+
+def _unknown(values: FeatureValues, profile: Profile) -> _Finding | None:
+    """Categories or words that are nearly all new, where the fit knew most of its own."""
+    if values.strings is None or profile.often_unknown:
+        return None
+    is_unknown = values.unknown()
+    filled_rows = np.count_nonzero(~values.missing)
+    if filled_rows < tuning.LEAST_DRIFT_ROWS or is_unknown.sum() < tuning.NEARLY_ALL * filled_rows:
+        return None
+    if _are_other_days(values.strings.take(np.flatnonzero(is_unknown)).values, values.levels):
+        return None
+    examples = _commonest(values.strings, is_unknown)
+    return _Finding(f"has values that the model does not know in {is_unknown.mean():.0%} of the rows: {examples}")
+
+
+def _are_other_days(new_values: pa.Array, levels: tuple[str, ...]) -> bool:
+    """A few dates are fitted as categories. New ones are no drift, unless they are the old ones spelt anew."""
+    old_values = pa.array(filter(None, levels), pa.string())
+    old_dates = scan_dates(old_values)
+    new_dates = scan_dates(new_values)
+    for order in (DAY_FIRST, MONTH_FIRST):
+        if np.isin(new_dates.days(order), old_dates.days(order)).any():
+            return False
+    return _mostly_tell_time(old_values, old_dates) and _mostly_tell_time(new_values, new_dates)
+
+
+def _mostly_tell_time(text: pa.Array, dates: SpeltDates) -> bool:
+    return _are_most(dates.is_date | matches(text, _YEAR_OR_PART))
+
+
+def _are_most(mask: np.ndarray) -> bool:
+    return bool(2 * mask.sum() > len(mask))
+
+
+def _outside(values: FeatureValues, profile: Profile) -> _Finding | None:
+    """Numbers that are mostly unusual, and of which more lie outside the fitted range than a subgroup's could."""
+    for cell, column in enumerate(values.numbers.T):
+        numbers = column[~np.isnan(column)]
+        if len(numbers) < tuning.LEAST_DRIFT_ROWS:
+            continue
+        if values.is_time:
+            least, most = profile.low[cell] - tuning.EARLIER_DAYS, np.inf
+        elif profile.is_flag:
+            least, most = 0, 1
         else:
-            yield _Seen(feature, no_numbers)
-
-
-_Finding = tuple[str, int] | None  # what is wrong here, and in which of the feature's numbers
-
-
-def _misspelt(seen: _Seen) -> _Finding:
-    """Such cells cannot be scored, so they show in a batch of any size."""
-    if seen.strings is None or seen.feature.form is None:
-        return None
-    rows = seen.strings.read_as(seen.feature.form).is_misspelt[seen.strings.codes]
-    if rows.mean() < _SOME:
-        return None
-    examples = _commonest(seen.strings, rows)
-    return f"has cells such as {examples}, whose unit, decimal mark, order or time zone is new or unclear", 0
-
-
-def _missing(seen: _Seen, profile: Profile) -> _Finding:
-    for cell in np.flatnonzero((seen.missing.mean(axis=0) >= _NEARLY_ALL) & ~profile.often_missing):
-        cells = ""
-        if seen.strings is not None and seen.feature.form:
-            cells = f", with cells such as {_commonest(seen.strings, seen.missing[:, 0])}"
-        return f"is missing in {seen.missing[:, cell].mean():.0%} of the rows{cells}", int(cell)
+            least, most = _plausible_range(numbers, profile.low[cell], profile.high[cell])
+        share_outside = np.mean((numbers < least) | (numbers > most))
+        is_unusual = (numbers < profile.usual_low[cell]) | (numbers > profile.usual_high[cell])
+        if _are_most(is_unusual) and share_outside > _allowed_share_outside(profile):
+            span = _span(np.quantile(numbers, _SHOWN_QUANTILES, method="nearest"), values.is_time)
+            complaint = f"is outside its range in {share_outside:.0%} of the rows, with values from about {span}"
+            return _Finding(complaint, cell)
     return None
 
 
-def _unknown(seen: _Seen, profile: Profile) -> _Finding:
-    if seen.strings is None or profile.often_unknown:
-        return None
-    rows, filled = seen.unknown(), np.count_nonzero(~seen.missing)
-    if filled < LEAST_BATCH or rows.sum() < _NEARLY_ALL * filled:
-        return None
-    if _are_other_days(seen.strings.take(np.flatnonzero(rows)).values, getattr(seen.part, "levels", ())):
-        return None
-    return (
-        f"has values that the model does not know in {rows.mean():.0%} of the rows: {_commonest(seen.strings, rows)}",
-        0,
-    )
+def _allowed_share_outside(profile: Profile) -> float:
+    """The share of a subgroup that can lie outside the range: it may hold all of the fit's rows beyond one end.
 
-
-def _are_other_days(values: pa.Array, levels: tuple[str, ...]) -> bool:
-    """A few dates are categories. New ones are no drift, unless they are the old ones spelt anew."""
-    sides = pa.array(filter(None, levels), pa.string()), values
-    old, new = map(scan_dates, sides)
-    if any(np.isin(new.days(order), old.days(order)).any() for order in (DAY_FIRST, MONTH_FIRST)):
-        return False
-    tell_time = (dates.is_date | matches(text, _YEAR_OR_PART) for dates, text in zip((old, new), sides, strict=True))
-    return all(cells.sum() > _MOST * len(cells) for cells in tell_time)
-
-
-def _outside(seen: _Seen, profile: Profile) -> _Finding:
-    for cell, (column, low, high) in enumerate(zip(seen.numbers.T, profile.low, profile.high, strict=True)):
-        values = column[~np.isnan(column)]
-        if len(values) < LEAST_BATCH:
-            continue
-        if seen.is_time:
-            least, most = low - _EARLIER_DAYS, np.inf
-        else:
-            least, most = (0, 1) if profile.is_flag else _plausible(values, low, high)
-        share = np.mean((values < least) | (values > most))
-        unusual = np.mean((values < profile.usual_low[cell]) | (values > profile.usual_high[cell]))
-        if unusual > _MOST and share > _most_outside(profile):
-            here = _span(np.quantile(values, [0.05, 0.95], method="nearest"), seen.is_time)
-            return f"is outside its range in {share:.0%} of the rows, with values from about {here}", cell
-    return None
-
-
-def _most_outside(profile: Profile) -> float:
-    """The share of a subgroup that can lie outside the range: it may hold all of the rows beyond one end.
-
-    A heavy tail has a wide range, inside which most values stay when their unit changes.
+    The share must be this small because a heavy tail has a wide range, and most values stay inside it when their unit
+    changes.
     """
-    return float(np.clip(LEAST_ROWS / (_LEAST_SUBGROUP * profile.rows), _FEW, _MOST))
+    subgroup_rows = tuning.LEAST_SUBGROUP * profile.rows
+    return float(np.clip(LEAST_ROWS / subgroup_rows, *tuning.OUTSIDE_SHARES))
 
 
-def _plausible(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+def _plausible_range(numbers: np.ndarray, low: float, high: float) -> tuple[float, float]:
     """The fitted range with a margin, and with room for numbers that tell the time to run on."""
-    least, most = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+    margin = tuning.RANGE_MARGIN * (high - low)
+    least = low - margin
+    most = high + margin
     for start, end in _CALENDARS:
         if start <= low and high <= end:
             return min(least, start), max(most, end)
-    run = max(high - low, _LEAST_RUN) + 1
-    is_counter = high <= values.min() <= high + run and np.ptp(values) <= run and not (values % 1).any()
-    return least, np.inf if is_counter else most  # weeks 1 to 8, and then 9 to 12
+    return least, np.inf if _counts_on(numbers, low, high) else most
 
 
-def _fitted(seen: _Seen, cell: int) -> str:
-    profile = seen.feature.profile
-    if profile is None or not len(profile.low):
-        levels = getattr(seen.part, "levels", None)
-        return f"values such as {quote_some(levels, limit=_SHOWN)}" if levels else "other words or codes"
-    kind = seen.feature.form or "values"
+def _counts_on(numbers: np.ndarray, low: float, high: float) -> bool:
+    """Whether these are a counter's next values: the fit saw weeks 1 to 8, and these are 9 to 12."""
+    run = max(high - low, tuning.LEAST_COUNTER_RUN) + 1
+    starts_at_the_end = high <= numbers.min() <= high + run
+    are_whole = not (numbers % 1).any()
+    return bool(starts_at_the_end and np.ptp(numbers) <= run and are_whole)
+
+
+def _sentence(values: FeatureValues, profile: Profile, finding: _Finding) -> str:
+    place = f'"{values.feature.name}"'
+    if values.feature.kind == "vector":
+        place += f", at position {finding.cell},"
+    return f"Feature column {place} {finding.complaint}. At the fit it held {_fitted(values, profile, finding.cell)}."
+
+
+def _fitted(values: FeatureValues, profile: Profile, cell: int) -> str:
+    """What the fit saw, in words."""
+    has_numbers = len(profile.low) > 0
+    if not has_numbers and values.levels:
+        return f"values such as {quote_some(values.levels, limit=_SHOWN_VALUES)}"
+    if not has_numbers:
+        return "other words or codes"
+    kind = str(values.feature.form or "values")
     if np.isnan(profile.low[cell]):
-        return str(kind)
-    return f"{kind} from about {_span([profile.low[cell], profile.high[cell]], seen.is_time)}"
+        return kind
+    return f"{kind} from about {_span([profile.low[cell], profile.high[cell]], values.is_time)}"
 
 
 def _span(ends: Iterable[float], is_time: bool) -> str:
@@ -209,7 +205,9 @@ def _span(ends: Iterable[float], is_time: bool) -> str:
     return f"{low:,.8g} to {high:,.8g}"
 
 
-def _commonest(strings: Strings, rows: np.ndarray) -> str:
-    counts = strings.counts(rows)
-    codes = np.argsort(-counts, kind="stable")[: min(_SHOWN, np.count_nonzero(counts))]
-    return quote_some(pc.utf8_slice_codeunits(strings.values.take(codes), 0, 40).to_pylist())
+def _commonest(strings: Strings, mask: np.ndarray) -> str:
+    """The commonest values of the rows that `mask` marks among the first ones, quoted."""
+    counts = strings.counts(mask)
+    shown = min(_SHOWN_VALUES, np.count_nonzero(counts))
+    commonest = strings.values.take(np.argsort(-counts, kind="stable")[:shown])
+    return quote_some(pc.utf8_slice_codeunits(commonest, 0, _SHOWN_CHARACTERS).to_pylist())

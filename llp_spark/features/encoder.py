@@ -1,4 +1,8 @@
-"""Raw columns to a scaled dense matrix and a sparse one."""
+"""Raw columns to a scaled dense matrix and a sparse one.
+
+Each kind of column has an encoding: `Scaler` for numbers and dense vectors, and `Category`, `Numerals`, `Text` and
+`SparseVector` below. They are fitted in `data/encoding.py`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,22 +15,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from llp_spark.features.batches import CACHED_CELLS
+from llp_spark.features.batches import CACHED_CELLS, spans
 from llp_spark.features.caching import PickledWithoutCaches
-from llp_spark.features.columns import Columns, Feature, Matrix, Strings
+from llp_spark.features.columns import Columns, Feature, Strings
 from llp_spark.features.hashing import hash_strings
 from llp_spark.features.numerals import Form, read_as_format_2
 from llp_spark.features.respelling import plain, value_hashes
 from llp_spark.features.scaling import Scaler, bound
 from llp_spark.features.text import HASH_WIDTH, bucket, count_terms
+from llp_spark.features.vectors import Matrix, as_dense
+
+_HASHED_CELL = 0.5  # Saved format: what a value's sparse column holds, where a named level's dense one holds 1
 
 
 @dataclass(frozen=True)
 class Category(PickledWithoutCaches):
     """One dense column for each of the common `levels`, and a sparse one for each hash bucket in `kept`.
 
-    apart: the keys of values whose spellings the fit told apart. Any other value is one however it is spelt.
-        None in formats 1 and 2, which take every value as it is written.
+    kept: sorted.
+    apart: the keys of values whose spellings the fit told apart; see `respelling.py`. Any other value is one however
+        it is spelt. None in formats 1 and 2, which take every value as it is written.
     """
 
     levels: tuple[str, ...]
@@ -35,10 +43,13 @@ class Category(PickledWithoutCaches):
 
     @property
     def width(self) -> int:
+        """The number of dense columns."""
         return len(self.levels)
 
     def knows(self, column: Strings) -> np.ndarray:
-        return (self._find(column.values).max(axis=0) >= 0)[column.codes]
+        """Which rows have a value that has a column."""
+        is_known = self._find(column.values).max(axis=0) >= 0
+        return is_known[column.codes]
 
     def _find(self, values: pa.Array) -> np.ndarray:
         """2 × values: each value's place in `levels`, and under that its place in `kept`; -1 where it has none."""
@@ -81,20 +92,23 @@ class Category(PickledWithoutCaches):
         return hash_strings(values) if self.apart is None else value_hashes(values, self.apart)
 
     def encode(self, column: Strings, out: np.ndarray) -> sparse.csr_array | None:
+        """Write the dense columns to `out` (rows × width), and return the sparse ones if there are any."""
         level, position = self._find(column.values)
         np.equal(level[column.codes, None], np.arange(len(self.levels)), out=out, casting="unsafe")
         if not len(self.kept):
             return None
-        hashed = (position >= 0)[column.codes]
-        row_starts = np.concatenate([[0], np.cumsum(hashed)]).astype(np.int32)
-        cells = np.full(row_starts[-1], 0.5, np.float32), position[column.codes[hashed]], row_starts
-        return sparse.csr_array(cells, shape=(len(hashed), len(self.kept)))
+        is_hashed = (position >= 0)[column.codes]
+        row_starts = np.concatenate([[0], np.cumsum(is_hashed)]).astype(np.int32)
+        cells = np.full(row_starts[-1], _HASHED_CELL, np.float32)
+        columns = position[column.codes[is_hashed]]
+        return sparse.csr_array((cells, columns, row_starts), shape=(len(is_hashed), len(self.kept)))
 
 
 @dataclass(frozen=True)
 class Numerals(Category):
     """Strings that spell numbers or dates in this `form`, which formats 1 and 2 stored as a string.
 
+    Their dense columns are the `scaler`'s, and they have no `levels`.
     Words and bounds among them are hashed as well, and so are whole numbers, which may be codes.
     """
 
@@ -106,8 +120,10 @@ class Numerals(Category):
         return self.scaler.width
 
     def encode(self, column: Strings, out: np.ndarray) -> sparse.csr_array | None:
-        form = self.form
-        numbers = read_as_format_2(column.values, form) if isinstance(form, str) else column.read_as(form).values
+        if isinstance(self.form, str):
+            numbers = read_as_format_2(column.values, self.form)
+        else:
+            numbers = column.read_as(self.form).values
         self.scaler.write(numbers[column.codes, None], out)
         return super().encode(column, out[:, :0]) if len(self.kept) else None
 
@@ -120,15 +136,21 @@ class Text(PickledWithoutCaches):
     idf: np.ndarray
 
     def knows(self, column: Strings) -> np.ndarray:
+        """Which rows have a term that has a column."""
         return np.diff(self.encode(column).indptr) > 0
 
     def encode(self, column: Strings) -> sparse.csr_array:
+        """Rows × kept terms. Each distinct text is encoded once."""
         counts = count_terms(column.values, self._places)
         cells = (1 + np.log(counts.data)) * self.idf.take(counts.indices)
-        lengths = np.diff(counts.indptr)
-        filled = np.flatnonzero(lengths)
-        cells /= np.repeat(np.sqrt(np.add.reduceat(np.square(cells), counts.indptr[filled])), lengths[filled])
-        return sparse.csr_array((cells, counts.indices, counts.indptr), (len(lengths), len(self.kept)))[column.codes]
+
+        terms_per_text = np.diff(counts.indptr)
+        filled = np.flatnonzero(terms_per_text)
+        norms = np.sqrt(np.add.reduceat(np.square(cells), counts.indptr[filled]))
+        cells /= np.repeat(norms, terms_per_text[filled])
+
+        texts = sparse.csr_array((cells, counts.indices, counts.indptr), (len(column.values), len(self.kept)))
+        return texts[column.codes]
 
     @cached_property
     def _places(self) -> np.ndarray:
@@ -140,7 +162,7 @@ class Text(PickledWithoutCaches):
 
 @dataclass(frozen=True)
 class SparseVector(PickledWithoutCaches):
-    """The cells in `kept`, each multiplied by its factor.
+    """Of a vector with `length` cells, those in `kept`, each multiplied by its factor.
 
     signs_only: the places in `kept` that too few rows hold to store anything of their amounts. Only the sign counts.
     """
@@ -151,11 +173,12 @@ class SparseVector(PickledWithoutCaches):
     signs_only: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
 
     def encode(self, matrix: Matrix) -> sparse.csr_array:
+        """Rows × kept cells, from rows × length."""
         matrix = sparse.csr_array(matrix)
         places, factors, has_amount = self._tables
-        cells, columns = np.empty(matrix.nnz, np.float32), np.empty(matrix.nnz, np.int32)
-        for start in range(0, matrix.nnz, CACHED_CELLS):
-            piece = slice(start, start + CACHED_CELLS)
+        cells = np.empty(matrix.nnz, np.float32)
+        columns = np.empty(matrix.nnz, np.int32)
+        for piece in spans(matrix.nnz, CACHED_CELLS):
             indices = matrix.indices[piece].astype(np.intp)
             places.take(indices, out=columns[piece], mode="clip")  # the default mode would buffer `out`
             values = matrix.data[piece]
@@ -181,7 +204,11 @@ class SparseVector(PickledWithoutCaches):
 
 @dataclass(frozen=True)
 class Encoder:
-    """How each of `features` becomes numbers. Dense columns go through the kernel; sparse ones stay linear."""
+    """How each of `features` becomes numbers. Dense columns go through the kernel; sparse ones stay linear.
+
+    `numbers`, `strings` and `vectors` hold the encodings of the like-named parts of `Columns`. In both matrices the
+    columns lie in the order numbers, vectors, strings.
+    """
 
     features: tuple[Feature, ...]
     numbers: Scaler
@@ -201,44 +228,56 @@ class Encoder:
     def sparse_width(self) -> int:
         return sum(len(part.kept) for part in (*self.strings, *self.vectors) if not isinstance(part, Scaler))
 
+    def sparse_columns(self) -> Iterator[tuple[SparseVector | Category | Text, slice]]:
+        """The encodings that can make sparse columns, and where theirs lie in the sparse matrix."""
+        start = 0
+        for part in (*self.vectors, *self.strings):
+            if not isinstance(part, Scaler):
+                yield part, slice(start, start + len(part.kept))
+                start += len(part.kept)
+
     def parts(self) -> Iterator[tuple[Feature, Any]]:
-        """Each feature, with what encodes it."""
-        return in_order(self.features, repeat(self.numbers), self.strings, self.vectors)
+        """Each feature, with its encoding. The numbers share one."""
+        encodings = _in_feature_order(self.features, repeat(self.numbers), self.strings, self.vectors)
+        return zip(self.features, encodings, strict=True)
 
     def by_feature(self, columns: Columns) -> Iterator[tuple[Feature, Any, Any]]:
-        """As `parts`, and each feature's values: `Strings`, or a matrix."""
-        values = in_order(self.features, columns.numbers.T[:, :, None], columns.strings, columns.vectors)
-        return ((feature, part, own) for (feature, part), (_, own) in zip(self.parts(), values, strict=True))
+        """Each feature, with its encoding and its values: `Strings`, or a matrix with a row for each row."""
+        number_columns = columns.numbers.T[:, :, None]
+        values = _in_feature_order(self.features, number_columns, columns.strings, columns.vectors)
+        return ((feature, part, own) for (feature, part), own in zip(self.parts(), values, strict=True))
 
     def encode(self, columns: Columns) -> tuple[np.ndarray, sparse.csr_array | None]:
         """Rows × dense_width and rows × sparse_width (None if that is zero), in float32."""
-        row_major = columns.numbers.shape[1] == 0 or not columns.numbers.flags.f_contiguous
-        dense = np.empty((len(columns), self.dense_width), np.float32, order="C" if row_major else "F")
-        wide, start = [], 0
+        # Writing is fastest in the order in which the numbers lie.
+        is_column_major = columns.numbers.shape[1] > 0 and columns.numbers.flags.f_contiguous
+        dense = np.empty((len(columns), self.dense_width), np.float32, order="F" if is_column_major else "C")
+        blocks = []
+        start = 0
         for part, matrix in zip((self.numbers, *self.vectors), (columns.numbers, *columns.vectors), strict=True):
             if isinstance(part, Scaler):
                 part.write(as_dense(matrix), dense[:, start : start + part.width])
                 start += part.width
             else:
-                wide.append(part.encode(matrix))
+                blocks.append(part.encode(matrix))
         for string_part, column in zip(self.strings, columns.strings, strict=True):
             if isinstance(string_part, Category):
-                wide.append(string_part.encode(column, dense[:, start : start + string_part.width]))
+                blocks.append(string_part.encode(column, dense[:, start : start + string_part.width]))
                 start += string_part.width
             else:
-                wide.append(string_part.encode(column))
-        wide = [matrix for matrix in wide if matrix is not None and matrix.shape[1]]
-        if len(wide) > 1:
-            return dense, sparse.hstack(wide, format="csr")
-        return dense, wide[0] if wide else None
+                blocks.append(string_part.encode(column))
+        return dense, _side_by_side(blocks)
 
 
-def in_order(
-    features: Sequence[Feature], numbers: Iterable, strings: Iterable, vectors: Iterable
-) -> Iterator[tuple[Feature, Any]]:
-    of_kind = {"number": iter(numbers), "vector": iter(vectors)} | dict.fromkeys(("string", "text"), iter(strings))
-    return ((feature, next(of_kind[feature.kind])) for feature in features)
+def _side_by_side(blocks: Sequence[sparse.csr_array | None]) -> sparse.csr_array | None:
+    filled = [block for block in blocks if block is not None and block.shape[1]]
+    if len(filled) > 1:
+        return sparse.hstack(filled, format="csr")
+    return filled[0] if filled else None
 
 
-def as_dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+def _in_feature_order(features: Sequence[Feature], numbers: Iterable, strings: Iterable, vectors: Iterable) -> list:
+    """Merge three lists that have an item for each feature of their kind."""
+    of_kind = {"number": iter(numbers), "string": iter(strings), "vector": iter(vectors)}
+    of_kind["text"] = of_kind["string"]
+    return [next(of_kind[feature.kind]) for feature in features]

@@ -1,27 +1,26 @@
 """Kernels, as explicit features of the scaled dense columns.
 
-A kernel is a frozen dataclass that maps rows to raw features, and a function that fits it to a sample. That function
-also returns the matrix that takes the raw features to ψ, whose inner products are the kernel; None is the identity.
+A kernel is a frozen dataclass that maps rows × columns to rows × raw features, in float32, and a function that fits it
+to a sample and returns a `FittedKernel`. `KERNELS` lists those functions.
 
 Saved format: a model's parameters fit its kernel's raw features, so a kernel's `__call__` must keep giving the same.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import block_diag
 
-from llp_spark.features.hashing import hash_cells
+from llp_spark.features import tuning
+from llp_spark.features.landmarks import find_landmarks
 from llp_spark.features.splines import Splines, fit_splines
 
 ADDITIVE = "additive"
-_ROWS_PER_CENTRE = 10
-_CENTRE_STEP = 1 / 16  # centres are rounded, since the seed gives their noise away and one row may be all that differs
-_MOST_SPLINE_COLUMNS = 1024  # wider rows get the Gaussian kernel alone
-_GAUSSIAN_FEATURES, _SPLINE_FEATURES = 3 / 8, 1 / 2  # their shares of the additive kernel's size
-_SPLINE_VARIANCE = 0.4  # of the additive kernel; the Gaussian part has the rest
+_LEAST_EIGENVALUE = 1e-6  # as a share of the greatest; float32 cannot tell the other directions from rounding
+_LEAST_SPLINE_VARIANCE = 1e-12  # keeps the scale finite when no column varies
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,9 @@ class Fourier:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         half = self.frequencies.shape[1]
         features = np.empty((2 * half, len(rows)), np.float32)
-        np.matmul(self.frequencies.T, rows.T, out=features[:half])
-        np.sin(features[:half], out=features[half:])
-        np.cos(features[:half], out=features[:half])
+        angles = np.matmul(self.frequencies.T, rows.T, out=features[:half])
+        np.sin(angles, out=features[half:])
+        np.cos(angles, out=features[:half])
         return features.T
 
 
@@ -65,7 +64,10 @@ class Nystrom:
 
 @dataclass(frozen=True)
 class Additive:
-    """Splines of each column, beside a Gaussian kernel for what columns do together. It sees them times `scales`."""
+    """Splines of each column, beside a Gaussian kernel for what columns do together.
+
+    scales: a factor for each column, by which the Gaussian kernel favours those that matter.
+    """
 
     splines: Splines
     gaussian: Nystrom
@@ -81,49 +83,65 @@ class Additive:
 
 
 Kernel = Linear | Fourier | Nystrom | Additive
-Fitted = tuple[Kernel, np.ndarray | None, float]
-FitKernel = Callable[[np.ndarray, int, float, np.random.Generator], Fitted]
+AnyKernel = TypeVar("AnyKernel", bound=Kernel, covariant=True)
+
+
+class FittedKernel(NamedTuple, Generic[AnyKernel]):
+    """The inner products of ψ = factor × raw features @ whitening are the kernel. A `whitening` of None is I."""
+
+    kernel: AnyKernel
+    whitening: np.ndarray | None = None
+    factor: float = 1.0
+
+
+# From scaled rows × columns, the number of features that are wanted, the bandwidth and a source of randomness.
+FitKernel = Callable[[np.ndarray, int, float, np.random.Generator], FittedKernel]
+# From what `fit_splines` gives to a relative variance for each column, or to None for equal ones.
 Relevance = Callable[[Splines, np.ndarray], np.ndarray | None]
 
 
-def fit_linear(rows: np.ndarray, size: int, bandwidth: float, rng: np.random.Generator) -> Fitted:
+def fit_linear(rows: np.ndarray, size: int, bandwidth: float, rng: np.random.Generator) -> FittedKernel[Linear]:
     # Rows of about unit length put λ on the same footing as with the Gaussian kernel.
-    return Linear(), None, 1 / np.sqrt(max(rows.var(axis=0, dtype=np.float64).sum(), 1))
+    return FittedKernel(Linear(), factor=1 / np.sqrt(max(_total_variance(rows), 1)))
 
 
-def fit_fourier(rows: np.ndarray, size: int, bandwidth: float, rng: np.random.Generator) -> Fitted:
-    half = -(-size // 2)
+def fit_fourier(rows: np.ndarray, size: int, bandwidth: float, rng: np.random.Generator) -> FittedKernel[Fourier]:
+    half = ceil(size / 2)
     frequencies = rng.standard_normal((rows.shape[1], half)) * np.sqrt(2 * _gamma(rows, bandwidth))
-    return Fourier(frequencies.astype(np.float32)), None, 1 / np.sqrt(half)
+    return FittedKernel(Fourier(frequencies.astype(np.float32)), factor=1 / np.sqrt(half))
 
 
-def fit_nystrom(
-    rows: np.ndarray, size: int, bandwidth: float, rng: np.random.Generator
-) -> tuple[Nystrom, np.ndarray, float]:
+def fit_nystrom(rows: np.ndarray, size: int, bandwidth: float, rng: np.random.Generator) -> FittedKernel[Nystrom]:
+    """The whitening is the inverse root of the kernel matrix of the landmarks."""
     gamma = _gamma(rows, bandwidth)
-    landmarks = _landmarks(rows[: 2 * _ROWS_PER_CENTRE * size].astype(np.float64), size, rng)
+    landmarks = find_landmarks(rows, size, rng)
     squares = np.square(landmarks).sum(axis=1)
     exponents = gamma * np.vstack([2 * landmarks.T, -np.ones(size), -squares])
-    values, vectors = np.linalg.eigh(np.exp(-gamma * (squares[:, None] + squares - 2 * landmarks @ landmarks.T)))
-    resolved = values > 1e-6 * values[-1]  # float32 cannot tell the other directions from rounding
-    return Nystrom(exponents.astype(np.float32)), vectors[:, resolved] / np.sqrt(values[resolved]), 1.0
+
+    squared_distances = squares[:, None] + squares - 2 * landmarks @ landmarks.T
+    values, vectors = np.linalg.eigh(np.exp(-gamma * squared_distances))
+    is_resolved = values > _LEAST_EIGENVALUE * values[-1]
+    whitening = vectors[:, is_resolved] / np.sqrt(values[is_resolved])
+    return FittedKernel(Nystrom(exponents.astype(np.float32)), whitening)
 
 
 def fit_additive(
     rows: np.ndarray, size: int, bandwidth: float, rng: np.random.Generator, relevance: Relevance | None = None
-) -> Fitted:
-    """relevance: from what `fit_splines` gives to a relative variance for each column, or None for equal ones."""
-    if rows.shape[1] > _MOST_SPLINE_COLUMNS:
+) -> FittedKernel:
+    """Both parts favour the columns to which `relevance` gives a larger variance."""
+    if rows.shape[1] > tuning.MOST_SPLINE_COLUMNS:
         return fit_nystrom(rows, size, bandwidth, rng)
-    splines, root = fit_splines(rows, int(_SPLINE_FEATURES * size))
-    variances = None if relevance is None else relevance(splines, root)
+    splines, prior_root = fit_splines(rows, int(tuning.SPLINE_SIZE_SHARE * size))
+    variances = None if relevance is None else relevance(splines, prior_root)
     scales = np.ones(rows.shape[1], np.float32) if variances is None else np.sqrt(variances, dtype=np.float32)
-    root = root * scales[splines.columns]
-    spread = (splines(rows) @ root.astype(np.float32)).var(axis=0, dtype=np.float64).sum()
-    root *= np.sqrt(_SPLINE_VARIANCE / max(spread, 1e-12))
 
-    gaussian, whitening, _ = fit_nystrom(rows * scales, max(int(_GAUSSIAN_FEATURES * size), 1), bandwidth, rng)
-    return Additive(splines, gaussian, scales), block_diag(root, np.sqrt(1 - _SPLINE_VARIANCE) * whitening), 1.0
+    spline_whitening = prior_root * scales[splines.columns]
+    spline_variance = _total_variance(splines(rows) @ spline_whitening.astype(np.float32))
+    spline_whitening *= np.sqrt(tuning.SPLINE_VARIANCE_SHARE / max(spline_variance, _LEAST_SPLINE_VARIANCE))
+
+    gaussian = fit_nystrom(rows * scales, max(int(tuning.GAUSSIAN_SIZE_SHARE * size), 1), bandwidth, rng)
+    gaussian_whitening = np.sqrt(1 - tuning.SPLINE_VARIANCE_SHARE) * gaussian.whitening
+    return FittedKernel(Additive(splines, gaussian.kernel, scales), block_diag(spline_whitening, gaussian_whitening))
 
 
 KERNELS: dict[str, FitKernel] = {
@@ -137,38 +155,13 @@ KERNELS: dict[str, FitKernel] = {
 
 def _gamma(rows: np.ndarray, bandwidth: float) -> float:
     """1 / 2σ², where σ is `bandwidth` times the median distance between different rows."""
-    first = rows[:1000].astype(np.float64)
-    shifts = range(1, min(len(first), 21))
-    distances = np.concatenate(
-        [np.zeros(0), *(np.square(first - np.roll(first, k, axis=0)).sum(axis=1) for k in shifts)]
-    )
-    median = np.median(distances[distances > 0]) if distances.any() else 1.0
+    first = rows[: tuning.DISTANCE_ROWS].astype(np.float64)
+    partners = min(len(first) - 1, tuning.DISTANCE_PARTNERS)
+    shifted = (np.roll(first, shift, axis=0) for shift in range(1, partners + 1))
+    squared_distances = np.array([np.square(first - others).sum(axis=1) for others in shifted])
+    median = np.median(squared_distances[squared_distances > 0]) if squared_distances.any() else 1.0
     return float(1 / (2 * bandwidth**2 * median))
 
 
-def _landmarks(rows: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Points spread like the rows, none of which is a row: centres of disjoint groups of ten or more, plus noise.
-
-    Averaging pulls the centres inward. Noise as large as the spread within the groups undoes that, and lets a small
-    table have more landmarks than groups. Equal rows count once, or a group could be one row ten times.
-    """
-    hashes = hash_cells(rows, np.arange(rows.shape[1])).sum(axis=1)
-    rows = rows[np.sort(np.unique(hashes, return_index=True)[1])]
-    groups = _halve(rows, np.arange(len(rows)), max(min(size, len(rows) // _ROWS_PER_CENTRE), 1), rng)
-    sizes = np.array([len(group) for group in groups])
-    averaging = sparse.csr_array((np.repeat(1 / sizes, sizes), np.concatenate(groups), np.append(0, np.cumsum(sizes))))
-    centres = averaging @ rows
-    spread = np.sqrt(np.square(rows[averaging.indices] - np.repeat(centres, sizes, axis=0)).mean(axis=0))
-    noise = np.maximum(spread, 0.05) * rng.standard_normal((size, rows.shape[1]))
-    return _CENTRE_STEP * np.round(centres[np.arange(size) % len(centres)] / _CENTRE_STEP) + noise
-
-
-def _halve(rows: np.ndarray, members: np.ndarray, parts: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Cut `members` into equal groups of near rows, each time across a direction in which they spread widely."""
-    if parts == 1:
-        return [members]
-    centred = rows[members] - rows[members].mean(axis=0)
-    direction = rng.standard_normal(len(members)) @ centred
-    order = members[np.argsort(centred @ ((centred @ direction) @ centred), kind="stable")]
-    cut = len(members) * (parts // 2) // parts
-    return _halve(rows, order[:cut], parts // 2, rng) + _halve(rows, order[cut:], parts - parts // 2, rng)
+def _total_variance(rows: np.ndarray) -> float:
+    return rows.var(axis=0, dtype=np.float64).sum()

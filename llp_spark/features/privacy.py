@@ -13,32 +13,37 @@ from llp_spark.features.rows import Rows
 LEAST_ROWS = 5
 ANYONE = np.uint64(2**64 - 1)  # the bits of a column that may be stored however few rows hold it
 _LEAST_VALUES = 3  # a mean and a deviation would give two values away
-_BITS = np.uint64(64)
+_WORD_BITS = np.uint64(64)
+# `Holders` are merged once this much is waiting, which bounds their memory.
 _WAITING_COLUMNS = 2**19
 _WAITING_PARTS = 64
 
 
 def different_rows(sample: Rows, weights: np.ndarray) -> Rows:
-    """The sample's different rows, in its order. None outweighs the fifth heaviest, lest an average be its value."""
-    if sample.groups is not None or np.ptp(sample.weights):  # otherwise the sample has merged the copies already
+    """The sample's different rows, in its order, each with the summed `weights` of its copies.
+
+    No row weighs more than the fifth heaviest, or an average could be that row's value.
+    """
+    may_hold_copies = sample.groups is not None or np.ptp(sample.weights) > 0  # the sample merged all other copies
+    if may_hold_copies:
         _, firsts, copy_of = np.unique(sample.identities, return_index=True, return_inverse=True)
         weights = np.bincount(firsts[copy_of], weights, len(sample))
     kept = np.flatnonzero(weights)
     weights = weights[kept]
-    heaviest = np.sort(weights)[-LEAST_ROWS:][0]
+    fifth_heaviest = np.sort(weights)[-LEAST_ROWS:][0]
     rows = sample if len(kept) == len(sample) else sample.take(kept)
-    return replace(rows, weights=np.minimum(weights, heaviest))
+    return replace(rows, weights=np.minimum(weights, fifth_heaviest))
 
 
 def lone_values(values: np.ndarray) -> np.ndarray:
-    """Which of different rows' values an average would give away.
+    """Which values of a column an average would give away. They come from rows that are all different.
 
     A value that five rows share is no secret, and nor is 0 or 1. The others hide one another if they are enough.
     """
     distinct, rows = np.unique(values, return_counts=True)
-    rare = (rows < LEAST_ROWS) & (distinct != 0) & (distinct != 1)
-    hidden = rows[rare].sum() >= LEAST_ROWS and np.count_nonzero(rare) >= _LEAST_VALUES
-    return np.zeros(len(values), bool) if hidden else np.isin(values, distinct[rare])
+    is_rare = (rows < LEAST_ROWS) & (distinct != 0) & (distinct != 1)
+    hide_one_another = rows[is_rare].sum() >= LEAST_ROWS and np.count_nonzero(is_rare) >= _LEAST_VALUES
+    return np.zeros(len(values), bool) if hide_one_another else np.isin(values, distinct[is_rare])
 
 
 def blank_lone_values(rows: np.ndarray) -> None:
@@ -51,11 +56,13 @@ def blank_lone_values(rows: np.ndarray) -> None:
 
 @dataclass(frozen=True)
 class Holders:
-    """For each of `width` sparse columns, a word in which every row that holds it has set one bit.
+    """Tells whether enough different rows hold a sparse column for it to be stored. Holders add up.
 
+    Each of the `width` columns has a word of 64 bits, in which every row that holds it has set the one of `row_bits`.
     Copies set the same bit, so five bits prove five different rows, in any order and on any number of machines.
     Five rows set five bits 85% of the time, and six rows 99%.
-    parts: columns and their words. They are merged now and then.
+
+    parts: pairs of arrays, some columns and their words. They are merged now and then.
     """
 
     width: int
@@ -80,12 +87,14 @@ class Holders:
         return np.bitwise_count(self._bits().take(columns)) >= LEAST_ROWS
 
     def _bits(self) -> np.ndarray:
-        columns, bits = map(np.concatenate, zip(*self.parts, strict=True))
+        columns = np.concatenate([columns for columns, _ in self.parts])
+        bits = np.concatenate([bits for _, bits in self.parts])
         return join_bits(columns, bits, self.width)
 
 
 def row_bits(rows: Rows) -> np.ndarray:
-    return np.uint64(1) << (mix(rows.identities) % _BITS)
+    """For each row, a word with one bit set. Copies of a row get the same one."""
+    return np.uint64(1) << (mix(rows.identities) % _WORD_BITS)
 
 
 def join_bits(places: np.ndarray, bits: np.ndarray, size: int) -> np.ndarray:

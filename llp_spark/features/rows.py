@@ -8,24 +8,29 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Columns, Fault, Feature, Strings, checked_size, read_columns
+from llp_spark.features.columns import Columns, Fault, Feature, Strings, checked_size, optional_column, read_columns
 from llp_spark.features.hashing import hash_cells, mix
+from llp_spark.features.vectors import Matrix
 
 ROW_GROUP = "row_group"  # an optional column of 64-bit hashes
 BAD_WEIGHT = "The weight is null, negative or not finite"
-_MOST_HEADS = 2**40
+_MOST_HEADS = 2**40  # a larger weight is no head count
+_SUM_TOLERANCE = 1e-10  # as a share of the greatest sum that numbers of their size could have
 _FAULTS = {
-    "infinite": "is infinite",
-    "null": "is a null vector",
-    "length": "has not the length that the feature map was made for",
-    "form": "has another unit, decimal mark, order or time zone than the feature map was made for",
+    "infinite": 'Feature column "{name}" is infinite',
+    "null": 'Feature column "{name}" is a null vector',
+    "length": 'Feature column "{name}" has not the length that the feature map was made for',
+    "form": 'Feature column "{name}" has another unit, decimal mark, order or time zone than the feature map was made '
+    "for",
+    "weight": BAD_WEIGHT,
 }
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`bags` holds each row's bag key or, for a learner that has labels, its label.
+    """Training rows.
 
+    bags: each row's bag key or, for a learner that has labels, its label.
     groups: a hash of each row's group, where single rows and not bags are held out in groups.
     """
 
@@ -38,23 +43,27 @@ class Rows:
     def read(
         batch: pa.RecordBatch, features: Sequence[Feature], widths: Sequence[int] | None = None
     ) -> tuple["Rows", list[Fault]]:
-        """Read a batch with the columns `x0`, `x1`, …, `bag` and, if rows are weighted, `weight`."""
+        """As `read_columns`, for a batch that also has the column `bag`, and perhaps `weight` and `ROW_GROUP`."""
         columns, faults = read_columns(batch, features, widths)
-        weighted = "weight" in batch.schema.names
-        weights = batch.column("weight").to_numpy(zero_copy_only=False) if weighted else np.ones(batch.num_rows)
-        groups = batch.column(ROW_GROUP).to_numpy().view(np.uint64) if ROW_GROUP in batch.schema.names else None
         bags = Strings.read(checked_size(batch.column("bag"), "the bag or label column"))
-        return Rows(columns, bags, weights.astype(np.float64, copy=False), groups), faults
+
+        weights = np.ones(batch.num_rows)
+        if (given := optional_column(batch, "weight")) is not None:
+            weights = given.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
+            if (is_bad := _are_bad(weights)).any():
+                faults.append(Fault("", "weight", is_bad))
+
+        group_column = optional_column(batch, ROW_GROUP)
+        groups = None if group_column is None else group_column.to_numpy().view(np.uint64)
+        return Rows(columns, bags, weights, groups), faults
 
     @staticmethod
     def read_checked(batch: pa.RecordBatch, features: Sequence[Feature], widths: Sequence[int]) -> "Rows":
-        """For rows that no survey has checked."""
+        """Read rows that no survey has checked, and refuse them at their first fault."""
         rows, faults = Rows.read(batch, features, widths)
-        problems = [f'Feature column "{fault.feature}" {_FAULTS[fault.problem]}' for fault in faults]
-        if count_bad_weights(rows.weights):
-            problems.append(BAD_WEIGHT)
-        if problems:
-            raise InputError(f"{problems[0]} in some rows. Correct them, or leave them out with --where.")
+        if faults:
+            problem = _FAULTS[faults[0].problem].format(name=faults[0].feature)
+            raise InputError(f"{problem} in some rows. Correct them, or leave them out with --where.")
         return rows
 
     def __len__(self) -> int:
@@ -63,8 +72,8 @@ class Rows:
     @cached_property
     def heads(self) -> np.ndarray:
         """How many individuals each row is. A whole weight is a head count; a row with any other weight is one."""
-        counted = (self.weights > 1) & (self.weights < _MOST_HEADS) & (self.weights == np.floor(self.weights))
-        return np.where(counted, self.weights, 1.0)
+        is_count = (self.weights > 1) & (self.weights < _MOST_HEADS) & (self.weights == np.floor(self.weights))
+        return np.where(is_count, self.weights, 1.0)
 
     def per_head(self) -> "Rows":
         """One individual of each row, so that a weight of 3 and three copies of a row come to the same."""
@@ -90,12 +99,16 @@ class Rows:
         return self.columns.hashes() + self.bags.hashes()
 
     def hashes(self, seed: int) -> np.ndarray:
-        grouped = self.identities if self.groups is None else self.identities + mix(self.groups)
-        return mix(mix(grouped) + hash_cells(self.weights, np.zeros(1)), seed)
+        """A seeded hash of all that each row holds: its features, bag, group and weight."""
+        weight_hashes = hash_cells(self.weights, columns=np.zeros(1))
+        return mix(mix(self._with_groups(self.identities)) + weight_hashes, seed)
 
     def key_hashes(self) -> np.ndarray:
-        """Of each row's bag, and of its group if it has one."""
-        return self.bags.hashes() if self.groups is None else self.bags.hashes() + mix(self.groups)
+        """A hash of each row's bag, and of its group if it has one."""
+        return self._with_groups(self.bags.hashes())
+
+    def _with_groups(self, hashes: np.ndarray) -> np.ndarray:
+        return hashes if self.groups is None else hashes + mix(self.groups)
 
 
 @dataclass(frozen=True)
@@ -104,6 +117,9 @@ class Fingerprint:
 
     Numbers are compared with a tolerance, because a feature that Spark computes as a sum differs in its last bits
     from one read to the next.
+
+    string_hashes: the sum of a hash of each row's bag, group and strings, modulo 2⁶⁴.
+    sums, squares: an entry for the weight, for each number column and for each vector column.
     """
 
     rows: int
@@ -116,11 +132,11 @@ class Fingerprint:
         hashes = rows.key_hashes()
         for column in rows.columns.strings:
             hashes = mix(hashes + column.hashes())
-        tags = 1 + hashes / 2.0**64  # ties each number to its bag and categories
-        matrices = [rows.weights[:, None], rows.columns.numbers]
+        multipliers = 1 + hashes / 2.0**64  # they tie each number to its bag and strings
         with np.errstate(all="ignore"):
-            matrices += [(matrix @ np.linspace(1, 2, matrix.shape[1]))[:, None] for matrix in rows.columns.vectors]
-            sums, squares = map(np.concatenate, zip(*(_moments(matrix, tags) for matrix in matrices), strict=True))
+            matrices = [rows.weights[:, None], rows.columns.numbers, *map(_as_one_number, rows.columns.vectors)]
+            moments = [_moments(matrix, multipliers) for matrix in matrices]
+        sums, squares = np.hstack(moments)
         return Fingerprint(len(rows), int(hashes.sum()), sums, squares)
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
@@ -129,16 +145,26 @@ class Fingerprint:
 
     def matches(self, other: "Fingerprint") -> bool:
         with np.errstate(all="ignore"):
-            moved = np.abs(self.sums - other.sums) > 1e-10 * np.sqrt(self.rows * self.squares)
-        return self.rows == other.rows and self.string_hashes == other.string_hashes and not moved.any()
+            has_moved = np.abs(self.sums - other.sums) > _SUM_TOLERANCE * np.sqrt(self.rows * self.squares)
+        return self.rows == other.rows and self.string_hashes == other.string_hashes and not has_moved.any()
 
 
 def count_bad_weights(weights: np.ndarray) -> int:
-    return int(np.count_nonzero(~(np.isfinite(weights) & (weights >= 0))))
+    return int(np.count_nonzero(_are_bad(weights)))
 
 
-def _moments(matrix: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _are_bad(weights: np.ndarray) -> np.ndarray:
+    return ~(np.isfinite(weights) & (weights >= 0))
+
+
+def _as_one_number(vectors: Matrix) -> np.ndarray:
+    """Rows × 1. Each cell has a factor of its own, so that swapping two cells shows."""
+    return (vectors @ np.linspace(1, 2, vectors.shape[1]))[:, None]
+
+
+def _moments(matrix: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+    """2 × columns: each column's sum under the multipliers, and the sum of its squares. NaN counts as zero."""
     squares = np.einsum("ij,ij->j", matrix, matrix)
     if np.isnan(squares).any():
-        return _moments(np.nan_to_num(matrix), tags)
-    return tags @ matrix, squares
+        return _moments(np.nan_to_num(matrix), multipliers)
+    return np.stack([multipliers @ matrix, squares])

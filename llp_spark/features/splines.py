@@ -5,22 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
+from llp_spark.features import tuning
 from llp_spark.features.privacy import LEAST_ROWS
-
-_MOST_SEGMENTS = 11
-_OUTER_SHARE = 0.005  # of the rows, whose mean is an outer knot
-_LEAST_OUTER_ROWS = 10
-_KNOT_STEP = 1 / 16  # knots are rounded to this, so that they stay apart and none is a row's value
-
-# The prior over a column's curve is a blend of three shapes. The rough one lets it follow a sharp threshold.
-_STRAIGHT, _SMOOTH, _ROUGH = 0.5, 0.7, 0.6
-_BEND_WIDTH = 0.3  # as a share of the rows
-_FLAG_SCALE = 2.0  # a column of two values has only a step to learn
 
 
 @dataclass(frozen=True)
 class Splines:
-    """One feature for each segment: the value in its entry of `columns`, clipped to `lows` and `highs`."""
+    """One feature for each segment between two knots: its column's value, clipped to the segment.
+
+    Each array has an entry for each segment. A feature's coefficient is the curve's slope on that segment.
+    """
 
     columns: np.ndarray
     lows: np.ndarray
@@ -40,40 +34,54 @@ def fit_splines(rows: np.ndarray, room: int) -> tuple[Splines, np.ndarray]:
 
     Also returns the matrix that takes the segments to features whose inner products are the prior over the curves.
     """
-    ordered = np.sort(np.asfortranarray(rows), axis=0).T
-    distinct = 1 + np.count_nonzero(np.diff(ordered, axis=1), axis=1)
-    segments = int(np.clip(room // max(int((distinct > 2).sum()), 1), 1, _MOST_SEGMENTS))
+    sorted_columns = np.sort(np.asfortranarray(rows), axis=0).T
+    value_counts = 1 + np.count_nonzero(np.diff(sorted_columns, axis=1), axis=1)
+    curved_columns = max(int(np.count_nonzero(value_counts > 2)), 1)
+    segments = int(np.clip(room // curved_columns, 1, tuning.MOST_SEGMENTS))
 
-    columns, lows, highs, roots = [], [], [], []
-    for column in np.flatnonzero(distinct > 1):
-        values = ordered[column].astype(np.float64)
-        is_flag = distinct[column] == 2
-        knots = _knots(values, 1 if is_flag else segments)
+    columns: list[int] = []
+    lows: list[float] = []
+    highs: list[float] = []
+    roots = []
+    for column in np.flatnonzero(value_counts > 1).tolist():
+        ascending = sorted_columns[column].astype(np.float64)
+        is_flag = value_counts[column] == 2
+        knots = _knots(ascending, 1 if is_flag else segments)
         columns += [column] * (len(knots) - 1)
-        lows += list(knots[:-1])
-        highs += list(knots[1:])
-        roots.append(np.array([[_FLAG_SCALE]]) if is_flag else _slope_prior(knots, values))
+        lows.extend(knots[:-1])
+        highs.extend(knots[1:])
+        roots.append(np.array([[tuning.FLAG_SLOPE_SCALE]]) if is_flag else _slope_prior(knots, ascending))
     splines = Splines(np.array(columns, np.int64), np.array(lows, np.float32), np.array(highs, np.float32))
     return splines, block_diag(*roots) if roots else np.zeros((0, 0))
 
 
-def _knots(ordered: np.ndarray, segments: int) -> np.ndarray:
+def _knots(ascending: np.ndarray, segments: int) -> np.ndarray:
     """The means of equal stretches of the sorted values, between the means of the least and of the greatest."""
-    outer = max(int(_OUTER_SHARE * len(ordered)), _LEAST_OUTER_ROWS)
-    low = np.floor(ordered[:outer].mean() / _KNOT_STEP)
-    high = np.ceil(ordered[-outer:].mean() / _KNOT_STEP)
-    inner_knots = min(segments - 1, len(ordered) // LEAST_ROWS)
-    stretches = np.array_split(ordered, inner_knots) if inner_knots else []
-    inner = np.round(np.array([stretch.mean() for stretch in stretches]) / _KNOT_STEP)
-    return _KNOT_STEP * np.unique([low, *inner.clip(low, high), max(high, low + 1)])
+    step = tuning.KNOT_STEP  # until the last line, knots are whole numbers of steps
+    outer_rows = max(int(tuning.OUTER_KNOT_SHARE * len(ascending)), tuning.OUTER_KNOT_ROWS)
+    low = np.floor(ascending[:outer_rows].mean() / step)
+    high = np.ceil(ascending[-outer_rows:].mean() / step)
+
+    inner_count = min(segments - 1, len(ascending) // LEAST_ROWS)
+    stretches = np.array_split(ascending, inner_count) if inner_count else []
+    inner = np.round(np.array([stretch.mean() for stretch in stretches]) / step)
+    return step * np.unique([low, *inner.clip(low, high), max(high, low + 1)])
 
 
-def _slope_prior(knots: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """A root of the prior covariance of the segments' slopes. A curve may bend most where most rows lie."""
-    ranks = (np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")) / (2 * len(ordered))
+def _slope_prior(knots: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Segments × segments: a root of the prior covariance of the slopes. A curve may bend most where most rows lie."""
+    # A knot's place, from 0 to 1, lies halfway between its rank among the rows and its rank among the knots.
+    rows_below = np.searchsorted(ascending, knots, "left")
+    rows_up_to = np.searchsorted(ascending, knots, "right")
+    ranks = (rows_below + rows_up_to) / (2 * len(ascending))
     places = (ranks + np.linspace(0, 1, len(knots))) / 2
-    distances = np.abs(places[:, None] - places) / _BEND_WIDTH
-    heights = _SMOOTH * np.exp(-np.square(distances) / 2) + _ROUGH * np.exp(-distances)
+
+    distances = np.abs(places[:, None] - places) / tuning.BEND_WIDTH
+    smooth = tuning.SMOOTH_VARIANCE * np.exp(-np.square(distances) / 2)
+    rough = tuning.ROUGH_VARIANCE * np.exp(-distances)
+    height_covariance = smooth + rough
+
+    # A slope is the difference of two heights, over the segment's length.
     lengths = np.diff(knots)
-    slopes = _STRAIGHT + np.diff(np.diff(heights, axis=0), axis=1) / np.outer(lengths, lengths)
-    return np.linalg.cholesky(slopes)
+    rise_covariance = np.diff(np.diff(height_covariance, axis=0), axis=1)
+    return np.linalg.cholesky(tuning.STRAIGHT_VARIANCE + rise_covariance / np.outer(lengths, lengths))

@@ -9,7 +9,8 @@ from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.columns import Feature
-from llp_spark.features.numerals import FEW_VALUES, NumberForm
+from llp_spark.features.numerals import NumberForm
+from llp_spark.features.tuning import FEW_VALUES
 from llp_spark.readers.files import ENCODING_REMEDY
 from llp_spark.readers.headers import HEADER_WITHIN
 from llp_spark.tables.csv.layout import find_charset, find_layout

@@ -13,12 +13,12 @@ from scipy import sparse
 
 from llp_spark.data.dataset import Block, Dataset
 from llp_spark.data.reducing import add_up
-from llp_spark.features.columns import Matrix
 from llp_spark.features.design import Design
 from llp_spark.features.encoder import Encoder
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.hashing import mix
 from llp_spark.features.rows import Rows
+from llp_spark.features.vectors import Matrix
 from llp_spark.solver.objective import Evaluation, Objective, Solution
 from llp_spark.taxonomy.learner.classes import ByRank, Classes
 from llp_spark.taxonomy.learner.copies import Pairs, PointProbes, Probes, View, probes_of, views_of
