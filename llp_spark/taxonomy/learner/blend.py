@@ -17,17 +17,19 @@ import numpy as np
 from llp_spark.data.reducing import add_up
 from llp_spark.solver.lbfgs import minimise
 from llp_spark.solver.objective import Evaluation
+from llp_spark.taxonomy.learner import tuning
 from llp_spark.taxonomy.learner.forks import Choices, Layout
 
-_LEAST_SPAN = 0.1  # of the levels, which for a tree of one fork is zero
-_PRIOR_ROWS = 0.5  # the pull towards the first expert alone, which keeps the weights finite when no row is wrong
+_LEAST_RARITY_SPAN = 0.1  # the span of the forks' rarities is divided by, and for a tree of one fork it is zero
+_TOLERANCE = 1e-5  # of the log-loss
 
 
 @dataclass(frozen=True)
 class HeldOutChoices:
     """Held-out choices, each a run of cells with one cell per branch.
 
-    scores: terms × cells. lengths, taken, weights: per choice, its branches, the one it took, and its row's weight.
+    scores: terms × cells. The terms are each expert's score, and then each expert's score times the fork's rarity.
+    lengths, taken, weights: per choice, its number of branches, the one it took, and its row's weight.
     rows: the summed weight of the rows.
     """
 
@@ -40,51 +42,60 @@ class HeldOutChoices:
 
 @dataclass(frozen=True)
 class Blend:
-    """`weights` is 2 × experts: each expert's weight at the top fork, and its slope in the fork's level."""
+    """weights: 2 × experts, each expert's weight at the top fork, and its slope in the fork's rarity.
+    log_loss: the mean over the held-out rows.
+    """
 
     weights: np.ndarray
     log_loss: float
 
-    def parameters(self, layout: Layout, levels: np.ndarray, experts: Sequence[np.ndarray]) -> np.ndarray:
+    def parameters(self, layout: Layout, rarities: np.ndarray, experts: Sequence[np.ndarray]) -> np.ndarray:
         """All experts are linear, so their blend is one linear model."""
-        by_fork = (self.weights[0] + levels[:, None] * self.weights[1]).astype(np.float32)
+        at_top, slopes = self.weights
+        by_fork = (at_top + rarities[:, None] * slopes).astype(np.float32)
+        table_sizes = np.diff(layout.starts)
         blended = layout.zeros()
         for weights, expert in zip(by_fork.T, experts, strict=True):
-            blended += np.repeat(weights, np.diff(layout.starts)) * expert
+            blended += np.repeat(weights, table_sizes) * expert
         return blended
 
 
-def fork_levels(layout: Layout, class_weights: np.ndarray) -> np.ndarray:
-    """Zero for the fork that all rows reach, and one more for each hundredfold fewer."""
+def fork_rarities(layout: Layout, class_weights: np.ndarray) -> np.ndarray:
+    """For each fork, the logarithm of how few rows reach it. It is zero for the fork that all rows reach."""
     reached = np.array([fork.add_up(class_weights).sum() for fork in layout.forks])
-    return np.log(class_weights.sum() / np.maximum(reached, 1)) / np.log(100)
+    return np.log(class_weights.sum() / np.maximum(reached, 1)) / np.log(tuning.RARITY_BASE)
 
 
 def score_held_out(
-    layout: Layout, levels: np.ndarray, experts: Sequence[np.ndarray], choices: Sequence[Choices]
+    layout: Layout, rarities: np.ndarray, experts: Sequence[np.ndarray], choices: Sequence[Choices]
 ) -> HeldOutChoices:
-    tables, scores = [layout.tables(expert) for expert in experts], []
+    tables = [layout.tables(expert) for expert in experts]
+    terms = []
     for part in choices:
-        found = np.stack([part.design.dot(table[part.fork]) for table in tables])
-        found = (found - found.mean(axis=2, keepdims=True)).reshape(len(experts), -1)
-        scores.append(np.vstack([found, levels[part.fork] * found], dtype=np.float32))
+        scores = np.stack([part.design.dot(own[part.fork]) for own in tables])  # experts × rows × branches
+        centred = (scores - scores.mean(axis=2, keepdims=True)).reshape(len(experts), -1)
+        terms.append(np.vstack([centred, rarities[part.fork] * centred], dtype=np.float32))
     return HeldOutChoices(
-        np.hstack(scores),
-        np.concatenate([np.full(len(part.weights), layout.forks[part.fork].branches) for part in choices]),
-        np.concatenate([part.branches for part in choices]),
-        np.concatenate([part.weights for part in choices]),
-        float(sum(part.weights.sum() for part in choices if part.fork == 0)),
+        scores=np.hstack(terms),
+        lengths=np.concatenate([np.full(len(part.weights), layout.forks[part.fork].branches) for part in choices]),
+        taken=np.concatenate([part.branches for part in choices]),
+        weights=np.concatenate([part.weights for part in choices]),
+        rows=float(sum(part.weights.sum() for part in choices if part.fork == 0)),
     )
 
 
-def fit_blend(folds: Sequence[HeldOutChoices], deepest: float = 1.0, signed: Sequence[int] = ()) -> Blend:
-    """The likeliest blend in which only the `signed` experts have a negative weight at a level up to `deepest`."""
+def fit_blend(folds: Sequence[HeldOutChoices], rarest: float = 1.0, signed: Sequence[int] = ()) -> Blend:
+    """The likeliest blend in which only the `signed` experts have a negative weight at a rarity up to `rarest`."""
     experts = len(folds[0].scores) // 2
     first_alone = np.eye(2 * experts)[0]
-    pull = np.full(2 * experts, _PRIOR_ROWS / max(sum(fold.rows for fold in folds), _PRIOR_ROWS))
-    # The unknowns are the weights at the two ends, because their bounds are plain.
-    span = max(deepest, _LEAST_SPAN)
+    rows = max(sum(fold.rows for fold in folds), tuning.BLEND_PRIOR_ROWS)
+    pull = np.full(2 * experts, tuning.BLEND_PRIOR_ROWS / rows)
+
+    # The unknowns are each expert's weights at the two ends, the top fork and the rarest, since their bounds are plain.
+    span = max(rarest, _LEAST_RARITY_SPAN)
     from_ends = np.kron([[1, 0], [-1 / span, 1 / span]], np.eye(experts))
+    is_signed = np.isin(np.arange(experts), signed)
+    least_ends = np.tile(np.where(is_signed, -np.inf, 0), 2)
 
     def mean_loss(weights: np.ndarray) -> Evaluation:
         return add_up(_log_loss(fold, weights) for fold in folds).mean()
@@ -94,11 +105,15 @@ def fit_blend(folds: Sequence[HeldOutChoices], deepest: float = 1.0, signed: Seq
         found = mean_loss(weights).penalised(weights - first_alone, pull)
         return Evaluation(found.value, is_free * (found.gradient @ from_ends), found.diagonal @ from_ends**2)
 
-    ends, is_free = np.tile(first_alone[:experts], 2), np.ones(2 * experts, bool)
-    least = np.tile(np.where(np.isin(np.arange(experts), signed), -np.inf, 0), 2)
-    while ((ends := minimise(partial(objective, is_free), ends, 1e-5).parameters) < least).any():
-        is_free[(ends - least).argmin()] = False
-        ends = np.maximum(ends, least)
+    # While any end is below its bound, fix the one that is farthest below at the bound, and solve again.
+    ends = np.tile(first_alone[:experts], 2)
+    is_free = np.ones(2 * experts, bool)
+    while True:
+        ends = minimise(partial(objective, is_free), ends, _TOLERANCE).parameters
+        if not (ends < least_ends).any():
+            break
+        is_free[(ends - least_ends).argmin()] = False
+        ends = np.maximum(ends, least_ends)
     weights = from_ends @ ends
     return Blend(weights.reshape(2, -1), mean_loss(weights).value)
 
@@ -106,16 +121,24 @@ def fit_blend(folds: Sequence[HeldOutChoices], deepest: float = 1.0, signed: Seq
 def branch_log_probabilities(logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The log-softmax of each run of `lengths` cells along the first axis."""
     starts = np.cumsum(lengths) - lengths
-    shifted = logits - np.repeat(np.maximum.reduceat(logits, starts), lengths, axis=0)
-    shifted -= np.repeat(np.log(np.add.reduceat(np.exp(shifted), starts)), lengths, axis=0)
+    greatest = np.maximum.reduceat(logits, starts)
+    shifted = logits - np.repeat(greatest, lengths, axis=0)
+    normalisers = np.log(np.add.reduceat(np.exp(shifted), starts))
+    shifted -= np.repeat(normalisers, lengths, axis=0)
     return shifted
 
 
 def _log_loss(fold: HeldOutChoices, weights: np.ndarray) -> Evaluation:
+    """The summed loss. A term's slope is its mean over the branches less its value on the one taken, and its curvature
+    is its variance over them."""
     starts = np.cumsum(fold.lengths) - fold.lengths
+    taken = starts + fold.taken
     logs = branch_log_probabilities(weights.astype(np.float32) @ fold.scores, fold.lengths)
-    expected = fold.scores * np.exp(logs)
-    means, squares = (np.add.reduceat(cells, starts, axis=1) for cells in (expected, expected * fold.scores))
-    taken, rows = starts + fold.taken, fold.weights.astype(np.float64)
-    gradient, diagonal = (means - fold.scores[:, taken]) @ rows, np.maximum(squares - means**2, 0) @ rows
-    return Evaluation(-float(logs[taken] @ rows), gradient, diagonal, fold.rows)
+    weighted_scores = fold.scores * np.exp(logs)
+    means = np.add.reduceat(weighted_scores, starts, axis=1)
+    mean_squares = np.add.reduceat(weighted_scores * fold.scores, starts, axis=1)
+
+    row_weights = fold.weights.astype(np.float64)
+    gradient = (means - fold.scores[:, taken]) @ row_weights
+    diagonal = np.maximum(mean_squares - means**2, 0) @ row_weights
+    return Evaluation(-float(logs[taken] @ row_weights), gradient, diagonal, fold.rows)

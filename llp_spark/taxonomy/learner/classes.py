@@ -9,13 +9,14 @@ import numpy as np
 from llp_spark.data.dataset import Dataset
 from llp_spark.errors import InputError
 from llp_spark.taxonomy.costs import Costs
-from llp_spark.taxonomy.learner.folds import head_counts
 from llp_spark.taxonomy.learner.forks import rank_leaves
+from llp_spark.taxonomy.learner.holdout.folds import head_counts
 from llp_spark.taxonomy.tree import Tree
 from llp_spark.taxonomy.weights import Weights
 
 MAX_CLASSES = 20_000
-MAX_FORKS = 100  # on the path of the average row
+# These two bound the work for the average row.
+MAX_FORKS = 100  # on its path
 MAX_BRANCHES = 2000  # of those forks together
 
 ByRank = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -23,8 +24,13 @@ ByRank = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class Classes:
-    """leaves: the classes' positions in `tree`, by rank. edges: those of each fork. ranks: that of each bag.
-    totals: each class's summed weight, by rank. rows: how many rows the data stand for.
+    """The classes are the leaves of `tree`. A class's rank is its place in the order that `rank_leaves` gives.
+
+    leaves: the classes' positions in `tree`, by rank.
+    edges: for each fork, the ranks at which its branches begin and end.
+    ranks: that of each of the data's bags.
+    totals: each class's summed weight, by rank.
+    rows: how many rows the data stand for.
     scale: makes a typical row weigh one together with its copies, so that repeating a table changes no penalty.
     """
 
@@ -36,12 +42,22 @@ class Classes:
     rows: int
     scale: float
 
+    def __len__(self) -> int:
+        return len(self.leaves)
+
     @property
     def weights(self) -> np.ndarray:
+        """Each class's scaled weight, by rank."""
         return self.totals * self.scale
 
     @property
+    def weight(self) -> float:
+        """The scaled weight of all rows."""
+        return self.weights.sum()
+
+    @property
     def labelled(self) -> np.ndarray:
+        """For each node of the tree, the weight of the rows that are labelled with it."""
         return np.bincount(self.leaves, self.totals, len(self.tree))
 
     @property
@@ -59,6 +75,7 @@ class Classes:
 
 
 def find_classes(data: Dataset, tree: Tree, labels: np.ndarray) -> Classes:
+    """`labels` holds the leaf of `tree` that each of the data's bags stands for."""
     used = tree.restricted_to(labels)
     leaves, edges = rank_leaves(used)
     if len(leaves) < 2:
@@ -73,15 +90,19 @@ def find_classes(data: Dataset, tree: Tree, labels: np.ndarray) -> Classes:
     ranks = rank_of[used.positions(tree.nodes[at] for at in labels)]
     _check_work_per_row(edges, np.bincount(ranks, data.bags.rows))
 
-    rows, heads = data.bags.rows.sum(), head_counts(data)
-    scale = rows / data.bags.weights.sum() / np.median(heads[heads > 0])
+    rows = data.bags.rows.sum()
+    heads = head_counts(data)
+    typical_copies = np.median(heads[heads > 0])
+    scale = rows / data.bags.weights.sum() / typical_copies
     return Classes(used, leaves, edges, ranks, np.bincount(ranks, data.bags.weights), int(rows), float(scale))
 
 
 def _check_work_per_row(edges: list[np.ndarray], rows: np.ndarray) -> None:
-    before = np.append(0, np.cumsum(rows)) / rows.sum()
-    reached = np.array([before[cuts[-1]] - before[cuts[0]] for cuts in edges])
-    forks, branches = reached.sum(), reached @ [len(cuts) - 1 for cuts in edges]
+    """`rows` holds each class's rows, by rank."""
+    share_before = np.append(0, np.cumsum(rows)) / rows.sum()
+    share_reaching = np.array([share_before[own[-1]] - share_before[own[0]] for own in edges])
+    forks = share_reaching.sum()
+    branches = share_reaching @ [len(own) - 1 for own in edges]
     if forks > MAX_FORKS or branches > MAX_BRANCHES:
         raise InputError(
             f"On the way to its label the average row meets {forks:,.0f} nodes with several children, and "

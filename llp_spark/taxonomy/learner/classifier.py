@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from llp_spark.features.batches import rows_within, spans
 from llp_spark.features.caching import PickledWithoutCaches
 from llp_spark.features.columns import Columns
 from llp_spark.features.design import Design
@@ -15,12 +16,20 @@ from llp_spark.taxonomy.learner.blend import branch_log_probabilities
 from llp_spark.taxonomy.learner.forks import Layout
 from llp_spark.taxonomy.tree import Tree
 
-_BLOCK_CELLS = 2**19
+_BLOCK_CELLS = 2**19  # rows × branches that are scored at a time
+_LEAST_BLOCK_ROWS = 16
+_DENSE_FROM_ONE_IN = 6  # a sparse feature that this share of all branches use is faster in a dense table
 
 
 @dataclass(frozen=True)
 class Classifier(PickledWithoutCaches):
-    """The classes are the leaves of `tree`, and `class_nodes` holds their positions by rank."""
+    """A softmax over the branches of each fork. A class's probability is the product of those on its path.
+
+    class_nodes: by rank, the positions of the classes, which are the leaves of `tree`.
+    parameters: one flat array, as `layout` describes it.
+
+    Keep it between calls: the first one builds its tables.
+    """
 
     feature_map: FeatureMap
     tree: Tree
@@ -30,12 +39,13 @@ class Classifier(PickledWithoutCaches):
 
     def log_probabilities(self, columns: Columns) -> Iterator[np.ndarray]:
         """Rows × ranks, a few rows at a time."""
-        lengths = np.array([fork.branches for fork in self.layout.forks])
-        step = max(_BLOCK_CELLS // int(lengths.sum()), 16)
+        branches = np.array([fork.branches for fork in self.layout.forks])
+        step = max(rows_within(_BLOCK_CELLS, int(branches.sum())), _LEAST_BLOCK_ROWS)
         for _, design in self.feature_map.blocks(columns):
-            for start in range(0, len(design), step):
-                logits = self._branch_scores(design.take(slice(start, start + step)))
-                yield (self._paths @ branch_log_probabilities(logits.T.copy(), lengths)).T
+            for rows in spans(len(design), step):
+                scores = self._branch_scores(design.take(rows))
+                branch_logs = branch_log_probabilities(scores.T.copy(), branches)
+                yield (self._paths @ branch_logs).T
 
     @cached_property
     def _branch_scores(self) -> "_BranchScores":
@@ -46,39 +56,56 @@ class Classifier(PickledWithoutCaches):
         """Ranks × the branches of all forks: one where the class lies on the branch."""
         forks = self.layout.forks
         ranks = np.concatenate([np.arange(fork.edges[0], fork.edges[-1]) for fork in forks])
-        starts = np.cumsum(np.concatenate([[0], *(np.diff(fork.edges) for fork in forks)]))
-        return sparse.csc_array((np.ones(len(ranks), np.float32), ranks, starts)).tocsr()
+        classes_per_branch = np.concatenate([np.diff(fork.edges) for fork in forks])
+        branch_starts = np.append(0, np.cumsum(classes_per_branch))
+        return sparse.csc_array((np.ones(len(ranks), np.float32), ranks, branch_starts)).tocsr()
 
 
 class _BranchScores:
-    """The forks' tables side by side. Features that many branches use are stored dense, which is faster."""
+    """The forks' tables side by side, so that each matrix has a column for every branch of every fork.
+
+    dense: for the kernel's raw features. constant: for the constant.
+    of_common: dense, for the sparse features in `common`, which many branches use. of_rare: sparse, for the others.
+    """
 
     def __init__(self, classifier: Classifier) -> None:
-        layout, width = classifier.layout, classifier.feature_map.encoder.sparse_width
+        layout = classifier.layout
         tables = layout.tables(classifier.parameters)
         dense = np.hstack([table[: layout.dense_width] for table in tables])
         self.dense = (classifier.feature_map.basis.matrix @ dense).astype(np.float32)
         self.constant = np.concatenate([table[-1] for table in tables])
+        all_branches = len(self.constant)
 
+        width = classifier.feature_map.encoder.sparse_width
         uses = np.zeros(width, np.int64)
         for fork in layout.forks:
             uses[fork.columns] += fork.branches
-        is_common = 6 * uses >= len(self.constant)
-        self.common, places = np.flatnonzero(is_common), np.cumsum(is_common) - 1
-        self.of_common = np.zeros((len(self.common), len(self.constant)), np.float32)
-        of_rare, first = [], 0
+        is_common = _DENSE_FROM_ONE_IN * uses >= all_branches
+        self.common = np.flatnonzero(is_common)
+        place_in_common = np.cumsum(is_common) - 1
+
+        self.of_common = np.zeros((len(self.common), all_branches), np.float32)
+        of_rare = []
+        first = 0
         for fork, table in zip(layout.forks, tables, strict=True):
-            cells, common = table[layout.dense_width : -1], is_common[fork.columns]
-            self.of_common[places[fork.columns[common]], first : first + fork.branches] = cells[common]
-            rare = fork.columns[~common]
-            parts = cells[~common].T.ravel(), np.tile(rare, fork.branches), len(rare) * np.arange(fork.branches + 1)
-            of_rare.append(sparse.csc_array(parts, shape=(width, fork.branches)))
+            cells = table[layout.dense_width : -1]
+            common = is_common[fork.columns]
+            self.of_common[place_in_common[fork.columns[common]], first : first + fork.branches] = cells[common]
+            of_rare.append(_spread_rows(cells[~common], fork.columns[~common], width))
             first += fork.branches
         self.of_rare = sparse.hstack(of_rare, format="csc").tocsr()
 
     def __call__(self, rows: Design) -> np.ndarray:
+        """Rows × the branches of all forks."""
         scores = rows.dense @ self.dense + self.constant
         if rows.sparse is not None:
             scores += rows.sparse[:, self.common] @ self.of_common
             scores += (rows.sparse @ self.of_rare).toarray()
         return scores
+
+
+def _spread_rows(cells: np.ndarray, rows: np.ndarray, height: int) -> sparse.csc_array:
+    """A sparse matrix of that height, which has `cells` in these of its rows."""
+    width = cells.shape[1]
+    column_starts = len(rows) * np.arange(width + 1)
+    return sparse.csc_array((cells.T.ravel(), np.tile(rows, width), column_starts), shape=(height, width))

@@ -1,37 +1,36 @@
-"""From labelled rows to a classifier.
-
-1. Deal the sample to folds, keeping the rows of one item together.
-2. Count each class's sparse features, which settles the parameters that the model needs.
-3. On the sample, choose the penalty and the kernel's width by held-out rows.
-4. Minimise over all rows: on the driver if the sample holds them, else with one pass for each step.
-5. Blend the experts with the weights that suit held-out rows.
-"""
+"""From labelled rows to a classifier. Start at `learn`."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from llp_spark.data.dataset import Block, Dataset
+from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.features.encoder import Encoder
-from llp_spark.features.feature_map import FeatureMap, fit_feature_map
+from llp_spark.features.feature_map import fit_feature_map
+from llp_spark.solver.objective import Solution
+from llp_spark.solver.search import Leader, search
 from llp_spark.solver.settings import FitSettings
 from llp_spark.taxonomy.back_off import LEAST_COST
+from llp_spark.taxonomy.learner import tuning
 from llp_spark.taxonomy.learner.classes import Classes, find_classes
 from llp_spark.taxonomy.learner.classifier import Classifier
-from llp_spark.taxonomy.learner.copies import views_of
 from llp_spark.taxonomy.learner.cost_sensitive import CostSensitive
-from llp_spark.taxonomy.learner.folds import Folds, deal_folds
+from llp_spark.taxonomy.learner.counts import ClassCounts
+from llp_spark.taxonomy.learner.grading import grade
+from llp_spark.taxonomy.learner.holdout.folds import Folds, deal_folds
+from llp_spark.taxonomy.learner.holdout.views import views_of
 from llp_spark.taxonomy.learner.passes import Passes
-from llp_spark.taxonomy.learner.probabilistic import ClassCounts, Probabilistic
-from llp_spark.taxonomy.learner.search import VARIANCES, Learner, RankedSample, search, solve
-from llp_spark.taxonomy.learner.summary import FittedTaxonomy, TaxonomySummary, grade
+from llp_spark.taxonomy.learner.probabilistic import Probabilistic
+from llp_spark.taxonomy.learner.summary import FittedTaxonomy, TaxonomySummary
+from llp_spark.taxonomy.learner.trials import Learner, RankedSample, TaxonomyTrial
+from llp_spark.taxonomy.learner.variances import choose_variance, penalty_of, solve, variance_of
 from llp_spark.taxonomy.tree import Tree
 
-METHODS = ("probabilistic", "cost-sensitive", "cost-sensitive-parent-child")
-PROBABILISTIC, COST_SENSITIVE, PARENT_CHILD = METHODS
-
-_BANDWIDTHS = (1.0, 0.5, 0.25)
+PROBABILISTIC = "probabilistic"
+COST_SENSITIVE = "cost-sensitive"
+PARENT_CHILD = "cost-sensitive-parent-child"
+METHODS = (PROBABILISTIC, COST_SENSITIVE, PARENT_CHILD)
 
 
 @dataclass(frozen=True)
@@ -43,87 +42,121 @@ class TaxonomySettings(FitSettings):
 
 
 def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: TaxonomySettings) -> FittedTaxonomy:
-    """`labels` holds the leaf of `tree` that each of the data's bags stands for."""
+    """Fit a classifier, and grade it on held-out rows.
+
+    Args:
+        data: rows whose bag is their label.
+        labels: for each of the data's bags, the position in `tree` of the leaf that it stands for.
+    """
     classes = find_classes(data, tree, labels)
-    size, weight = len(classes.leaves), classes.weights.sum()
-    # A fork keeps only the features of its own rows, so far fewer parameters than features × classes exist.
-    outputs = max(size // 8, 16) if settings.method == PROBABILISTIC else len(classes.tree)
-    encoder = fit_encoder(data.features, data.survey, data.sample_weights, outputs)
-    has_width = bool(encoder.dense_width) and settings.kernel != "linear"
-    variances = VARIANCES if settings.penalty is None else [1 / (2 * settings.penalty * weight)]
-    folds, passes = _hold_out(data, encoder, classes)
+    encoder = fit_encoder(data.features, data.survey, data.sample_weights, _parameters_per_feature(classes, settings))
 
-    best = None
-    for bandwidth in _BANDWIDTHS if has_width and settings.bandwidth is None else [settings.bandwidth or 1.0]:
-        sample = _sample(data, _feature_map(data, encoder, settings, bandwidth), classes, folds)
-        sample_counts = ClassCounts.of(sample.rows, size)
-        counts = sample_counts if passes is None else passes.counts
-        learner = _learner(settings.method, classes, counts, sample.rows.design.dense_width)
-        choice = search(learner, sample, sample_counts, folds.splits, variances)
-        if best is not None and choice.blend.log_loss >= best[0].blend.log_loss:
-            break
-        best = choice, learner, sample, bandwidth
-    assert best is not None
-    choice, learner, sample, bandwidth = best
+    # 1. Deal the sample to folds, keeping the rows of one item together.
+    rows = data.piece.rows
+    views = views_of(encoder, *encoder.encode(rows.columns)) if rows.groups is None else []
+    folds = deal_folds(data, encoder, views)
 
+    # 2. Count each class's sparse features, which settles the parameters that the model needs.
+    passes = None if data.complete else Passes(data, encoder, classes, views, folds)
+    counts = _count_sample(data, encoder, classes) if passes is None else passes.counts
+
+    # 3. On the sample, choose the kernel's bandwidth and the penalty by held-out rows.
+    trial = _choose_settings(data, encoder, classes, folds, counts, settings)
+
+    # 4. Minimise over all rows: on the driver if the sample holds them, else with one pass for each step.
     if passes is None:
-        # One fold's point is badly wrong on some rows that it lacked. Under a weak penalty, the step that rights them
-        # overshoots, and ends far from any model that was graded.
-        start = np.mean(choice.points, axis=0)
-        solution = solve(learner.sums(sample.rows), choice.variance, start, learner.tolerance(counts))
+        solution = _solve_on_driver(trial, counts)
     else:
-        solution, choice = passes.solve(learner, sample, choice)
+        solution, trial = passes.solve(trial)
 
-    def classifier(feature_map: FeatureMap, experts: list[np.ndarray]) -> Classifier:
-        parameters = choice.blend.parameters(learner.layout, choice.folds[0].levels, experts)
-        return Classifier(feature_map, classes.tree, classes.leaves, learner.layout, parameters)
+    # 5. Blend the experts with the weights that suit held-out rows.
+    experts = [trial.learner.fitted_expert(solution.parameters), *trial.learner.counted_experts(counts)]
+    classifier = trial.classifier(classes, trial.sample.feature_map, experts)
 
-    experts = [learner.fitted_expert(solution.parameters), *learner.counted_experts(counts)]
-    fitted = classifier(sample.feature_map, experts)
-    pairs = zip(choice.folds, choice.points, strict=True)
-    graded = ((classifier(fold.feature_map, fold.experts(point)), fold.split) for fold, point in pairs)
-    grades, label_loss = grade(graded, sample, folds, classes, settings.threshold)
+    return _with_summary(classifier, solution, trial, data, classes, folds, settings)
+
+
+def _parameters_per_feature(classes: Classes, settings: TaxonomySettings) -> int:
+    if settings.method == PROBABILISTIC:
+        return max(len(classes) // tuning.CLASSES_PER_PARAMETER, tuning.LEAST_PARAMETERS_PER_FEATURE)
+    return len(classes.tree)
+
+
+def _count_sample(data: Dataset, encoder: Encoder, classes: Classes) -> ClassCounts:
+    _, wide = encoder.encode(data.piece.rows.columns)
+    ranks, weights = classes.by_rank(data.sample_bags, data.sample_weights)
+    return ClassCounts.of_cells(wide, ranks, weights, len(classes))
+
+
+def _choose_settings(
+    data: Dataset, encoder: Encoder, classes: Classes, folds: Folds, counts: ClassCounts, settings: TaxonomySettings
+) -> TaxonomyTrial:
+    """Narrow the kernel while that lowers the held-out log-loss. Each bandwidth gets its own best penalty."""
+    variances = tuning.VARIANCES if settings.penalty is None else (variance_of(settings.penalty, classes.weight),)
+    first, *narrower = tuning.BANDWIDTHS if settings.bandwidth is None else (settings.bandwidth,)
+    if not _has_bandwidth(encoder, settings):
+        narrower = []
+
+    def attempt(bandwidth: float) -> TaxonomyTrial:
+        feature_map = fit_feature_map(
+            encoder,
+            data.piece.rows,
+            data.sample_weights,
+            settings.kernel,
+            settings.kernel_features,
+            bandwidth,
+            data.seed,
+        )
+        sample = RankedSample.of(data, classes, feature_map, bandwidth)
+        learner = _learner(settings.method, classes, counts, sample.rows.design.dense_width)
+        return choose_variance(learner, sample, folds, len(classes), variances)
+
+    judge = Leader(attempt(first), beats=lambda trial, best: trial.blend.log_loss < best.blend.log_loss)
+    return search(judge.best, [narrower], lambda bandwidth, _: attempt(bandwidth), judge)
+
+
+def _has_bandwidth(encoder: Encoder, settings: TaxonomySettings) -> bool:
+    return encoder.dense_width > 0 and settings.kernel != "linear"
+
+
+def _learner(method: str, classes: Classes, counts: ClassCounts, dense_width: int) -> Learner:
+    if method == PROBABILISTIC:
+        return Probabilistic.of(classes.edges, counts, dense_width)
+    sparse_width = counts.features.shape[1]
+    return CostSensitive.of(classes.costs, classes.leaves, dense_width, sparse_width, method == PARENT_CHILD)
+
+
+def _solve_on_driver(trial: TaxonomyTrial, counts: ClassCounts) -> Solution:
+    # Start from the folds' mean. One fold's parameters are badly wrong on some rows that it lacked. Under a weak
+    # penalty, the step that rights them overshoots, and ends far from any model that was graded.
+    start = np.mean(trial.parameters, axis=0)
+    return solve(trial.learner.sums(trial.sample.rows), trial.variance, start, trial.learner.tolerance(counts))
+
+
+def _with_summary(
+    classifier: Classifier,
+    solution: Solution,
+    trial: TaxonomyTrial,
+    data: Dataset,
+    classes: Classes,
+    folds: Folds,
+    settings: TaxonomySettings,
+) -> FittedTaxonomy:
+    encoder = classifier.feature_map.encoder
+    grades, label_loss = grade(trial, folds, classes, settings.threshold)
     summary = TaxonomySummary(
         rows=classes.rows,
-        classes=size,
+        classes=len(classes),
         depth=int(classes.tree.depths.max()),
         method=settings.method,
         kernel=settings.kernel if encoder.dense_width else "linear",
-        bandwidth=bandwidth if has_width else None,
-        penalty=float(1 / (2 * choice.variance * weight)),
-        parameters=fitted.parameters.size,
+        bandwidth=trial.sample.bandwidth if _has_bandwidth(encoder, settings) else None,
+        penalty=float(penalty_of(trial.variance, classes.weight)),
+        parameters=classifier.parameters.size,
         passes=data.passes,
         converged=solution.converged,
         held_out=grades,
         threshold=settings.threshold,
         grouped=data.piece.rows.groups is not None,
     )
-    return FittedTaxonomy(fitted, summary, classes.labelled, label_loss)
-
-
-def _hold_out(data: Dataset, encoder: Encoder, classes: Classes) -> tuple[Folds, Passes | None]:
-    rows = data.piece.rows
-    views = views_of(encoder, *encoder.encode(rows.columns)) if rows.groups is None else []
-    folds = deal_folds(data, encoder, views)
-    return folds, None if data.complete else Passes(data, encoder, classes, views, folds)
-
-
-def _feature_map(data: Dataset, encoder: Encoder, settings: TaxonomySettings, bandwidth: float) -> FeatureMap:
-    rows, size = data.piece.rows, settings.kernel_features
-    return fit_feature_map(encoder, rows, data.sample_weights, settings.kernel, size, bandwidth, data.seed)
-
-
-def _sample(data: Dataset, feature_map: FeatureMap, classes: Classes, folds: Folds) -> RankedSample:
-    """If the sample is not all rows, it weighs as many rows as it holds."""
-    columns = data.piece.rows.columns
-    ranks, weights = classes.by_rank(data.sample_bags, data.sample_weights)
-    if not data.complete:
-        weights *= len(weights) / weights.sum()
-    return RankedSample(columns, feature_map, Block(feature_map.design(columns), ranks, weights), folds.repeat_share)
-
-
-def _learner(method: str, classes: Classes, counts: ClassCounts, dense_width: int) -> Learner:
-    if method == PROBABILISTIC:
-        return Probabilistic.of(classes.edges, counts, dense_width)
-    widths = dense_width, counts.features.shape[1]
-    return CostSensitive.of(classes.costs, classes.leaves, *widths, parent_child=method == PARENT_CHILD)
+    return FittedTaxonomy(classifier, summary, classes.labelled, label_loss)

@@ -14,17 +14,21 @@ from scipy import sparse
 
 from llp_spark.data.dataset import Block
 from llp_spark.errors import InputError
+from llp_spark.features.batches import rows_within
 from llp_spark.features.design import Design
 from llp_spark.taxonomy.tree import Shape
 
-MAX_PARAMETERS = 2**23
-_BLOCK_CELLS = 2**21
+MAX_LAYOUT_PARAMETERS = 2**23
+_BLOCK_CELLS = 2**21  # rows × branches in one `Choices`
 
 
 @dataclass(frozen=True)
 class Fork:
-    """Branch j holds the classes with ranks from `edges[j]` up to `edges[j + 1]`. Only `columns` of the sparse
-    features are used here."""
+    """A node with several children.
+
+    edges: branch j holds the classes with ranks from `edges[j]` up to `edges[j + 1]`.
+    columns: the sparse features that are used here, sorted.
+    """
 
     edges: np.ndarray
     columns: np.ndarray
@@ -40,7 +44,7 @@ class Fork:
 
 @dataclass(frozen=True)
 class Choices:
-    """Rows that pass through fork number `fork`, and the branch that each takes."""
+    """Rows that pass through fork number `fork`: their features for it, and the branch that each takes."""
 
     fork: int
     design: Design
@@ -57,6 +61,7 @@ class Layout:
 
     @cached_property
     def starts(self) -> list[int]:
+        """Where each fork's table begins, and where the last one ends."""
         sizes = [(self.dense_width + len(fork.columns) + 1) * fork.branches for fork in self.forks]
         return np.cumsum([0, *sizes]).tolist()
 
@@ -64,30 +69,36 @@ class Layout:
     def _narrowed(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """The columns that any fork uses, and each fork's among them. Picking columns is slow on a wide matrix."""
         used, places = np.unique(np.concatenate([fork.columns for fork in self.forks]), return_inverse=True)
-        return used, np.split(places.astype(np.int32), np.cumsum([len(fork.columns) for fork in self.forks])[:-1])
+        ends = np.cumsum([len(fork.columns) for fork in self.forks])
+        return used, np.split(places.astype(np.int32), ends[:-1])
 
     def zeros(self) -> np.ndarray:
         return np.zeros(self.starts[-1], np.float32)
 
     def tables(self, parameters: np.ndarray) -> list[np.ndarray]:
-        """Views, so writing to a table writes to `parameters`."""
-        spans = zip(self.forks, pairwise(self.starts), strict=True)
-        return [parameters[start:end].reshape(-1, fork.branches) for fork, (start, end) in spans]
+        """Each fork's table. They are views, so writing to a table writes to `parameters`."""
+        bounds = zip(self.forks, pairwise(self.starts), strict=True)
+        return [parameters[start:end].reshape(-1, fork.branches) for fork, (start, end) in bounds]
 
     def choices(self, rows: Block) -> Iterator[Choices]:
         """Split rows, whose `bags` are ranks, among the forks that they reach."""
-        order = np.flatnonzero(rows.weights)
-        order = order[np.argsort(rows.bags[order], kind="stable")]
-        design, ranks, weights = rows.design.take(order), rows.bags[order], rows.weights[order].astype(np.float32)
+        weighted = np.flatnonzero(rows.weights)
+        order = weighted[np.argsort(rows.bags[weighted], kind="stable")]
+        design = rows.design.take(order)
+        ranks = rows.bags[order]
+        weights = rows.weights[order].astype(np.float32)
         used, places = self._narrowed
         narrow = None if design.sparse is None else design.sparse[:, used]
-        spans = np.searchsorted(ranks, [(fork.edges[0], fork.edges[-1]) for fork in self.forks])
-        for number in np.flatnonzero(spans[:, 0] < spans[:, 1]).tolist():
-            fork, (first, end) = self.forks[number], spans[number]
-            step = max(_BLOCK_CELLS // fork.branches, 1)
-            for at in (slice(start, min(start + step, end)) for start in range(first, end, step)):
+
+        firsts = np.searchsorted(ranks, [fork.edges[0] for fork in self.forks])
+        ends = np.searchsorted(ranks, [fork.edges[-1] for fork in self.forks])
+        for number in np.flatnonzero(firsts < ends).tolist():
+            fork = self.forks[number]
+            step = rows_within(_BLOCK_CELLS, fork.branches)
+            for start in range(firsts[number], ends[number], step):
+                at = slice(start, min(start + step, ends[number]))
                 wide = None if narrow is None else narrow[at]
-                if wide is not None and len(places[number]) < len(used):
+                if wide is not None and len(fork.columns) < len(used):
                     wide = wide[:, places[number]]
                 branches = np.searchsorted(fork.edges, ranks[at], side="right") - 1
                 yield Choices(number, Design(design.dense[at], wide, design.basis, design.raw), branches, weights[at])
@@ -95,40 +106,52 @@ class Layout:
 
 def rank_leaves(tree: Shape) -> tuple[np.ndarray, list[np.ndarray]]:
     """The leaves' positions in order of rank, and the edges of every fork, the top one first."""
-    sizes, edges = tree.subtree_sums(tree.is_leaf.astype(np.int64)).tolist(), [[0]]
+    leaves_under = tree.subtree_sums(tree.is_leaf.astype(np.int64)).tolist()
+    edges = [[0]]  # for each node: its first rank, and then the end of each child's ranks
     for node, parent in enumerate(tree.parents[1:].tolist(), start=1):
-        edges.append([edges[parent][-1]])
-        edges[parent].append(edges[parent][-1] + sizes[node])
-    leaves = sorted(np.flatnonzero(tree.is_leaf), key=edges.__getitem__)
-    return np.array(leaves), [np.array(cuts) for cuts in edges if len(cuts) > 2]
+        first_rank = edges[parent][-1]
+        edges.append([first_rank])
+        edges[parent].append(first_rank + leaves_under[node])
+    leaves = sorted(np.flatnonzero(tree.is_leaf), key=lambda leaf: edges[leaf][0])
+    return np.array(leaves), [np.array(own) for own in edges if len(own) > 2]  # two children or more
 
 
 def branch_counts(edges: np.ndarray, counts: sparse.csr_array) -> sparse.csr_array:
     """Branches × sparse features, from ranks × sparse features."""
-    classes = np.arange(edges[0], edges[-1])
-    cells = np.ones(len(classes)), classes, edges - edges[0]
-    return sparse.csr_array(cells, shape=(len(edges) - 1, counts.shape[0])) @ counts
+    ranks = np.arange(edges[0], edges[-1])
+    branch_starts = edges - edges[0]
+    members = sparse.csr_array((np.ones(len(ranks)), ranks, branch_starts), shape=(len(edges) - 1, counts.shape[0]))
+    return members @ counts
 
 
 def lay_out(
     edges: Sequence[np.ndarray], counts: sparse.csr_array, dense_width: int, budgets: Sequence[int]
 ) -> list[Layout]:
-    """For each budget of sparse parameters, give each fork the features that its rows have, less the rarest."""
-    branches = np.array([len(cuts) - 1 for cuts in edges])
-    room = MAX_PARAMETERS - (dense_width + 1) * int(branches.sum())
+    """For each budget of sparse parameters, give each fork the features that its rows have, less the rarest.
+
+    edges: those of each fork. counts: ranks × sparse features.
+    """
+    branches = np.array([len(own) - 1 for own in edges])
+    room = MAX_LAYOUT_PARAMETERS - (dense_width + 1) * int(branches.sum())
     if room < 0:
         raise InputError(
-            f"{dense_width:,} dense features for each of {branches.sum():,} nodes make more than {MAX_PARAMETERS:,} "
-            "parameters. Lower --kernel-features, or merge classes."
+            f"{dense_width:,} dense features for each of {branches.sum():,} nodes make more than "
+            f"{MAX_LAYOUT_PARAMETERS:,} parameters. Lower --kernel-features, or merge classes."
         )
-    totals = [branch_counts(cuts[[0, -1]], counts) for cuts in edges]
-    # Rounded, so that the order in which rows were added up cannot break a tie.
+
+    # Each fork's amount of each feature. It is rounded, so that the order of adding up cannot break a tie.
+    totals = [branch_counts(own[[0, -1]], counts) for own in edges]
     amounts = [row.data.astype(np.float32) for row in totals]
-    order = np.argsort(-np.concatenate(amounts))
+
+    # A feature at a fork costs a parameter for each branch. The budget goes to the greatest amounts first.
+    all_amounts = np.concatenate(amounts)
+    order = np.argsort(-all_amounts)
     spent = np.cumsum(np.repeat(branches, [row.nnz for row in totals])[order])
-    cuts_at = np.append(np.concatenate(amounts)[order], 0)[np.searchsorted(spent, np.minimum(budgets, room), "right")]
-    parts = list(zip(edges, totals, amounts, strict=True))
-    return [
-        Layout(tuple(Fork(cuts, np.sort(row.indices[amount > cut])) for cuts, row, amount in parts), dense_width)
-        for cut in cuts_at
-    ]
+
+    def layout(budget: int) -> Layout:
+        affordable = np.searchsorted(spent, min(budget, room), side="right")
+        too_rare = all_amounts[order[affordable]] if affordable < len(order) else 0
+        columns = [np.sort(row.indices[amount > too_rare]) for row, amount in zip(totals, amounts, strict=True)]
+        return Layout(tuple(map(Fork, edges, columns)), dense_width)
+
+    return [layout(budget) for budget in budgets]

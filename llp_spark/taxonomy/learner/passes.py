@@ -9,162 +9,147 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from llp_spark.data.dataset import Block, Dataset
 from llp_spark.data.reducing import add_up
 from llp_spark.features.design import Design
 from llp_spark.features.encoder import Encoder
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.hashing import mix
 from llp_spark.features.rows import Rows
-from llp_spark.features.vectors import Matrix
 from llp_spark.solver.objective import Evaluation, Objective, Solution
+from llp_spark.taxonomy.learner import tuning
 from llp_spark.taxonomy.learner.classes import ByRank, Classes
-from llp_spark.taxonomy.learner.copies import Pairs, PointProbes, Probes, View, probes_of, views_of
-from llp_spark.taxonomy.learner.folds import HELD_OUT_ROWS, Folds, Split
-from llp_spark.taxonomy.learner.probabilistic import ClassCounts, CountStack
-from llp_spark.taxonomy.learner.search import Fold, Learner, RankedSample, VarianceChoice, blend_folds, solve
-
-_HELD_OUT_SHARE = 0.04
-_LEAST_HELD_OUT = 1000  # rows; fewer make a noisy blend
-_MOST_LEFT_OUT = 0.01  # of the rows, beyond the usual held-out ones. Past it, the fit ends on all rows
-_SPARSE_SLACK = 5  # the last steps only tune rare features, which is not worth a pass each
-_STEADY_BITS = np.uint64(2**64 - 2**16)  # a sum that Spark computes differs in its last bits from read to read
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """Sorted `keys` of rows, and the share of each such row that the optimiser leaves out."""
-
-    keys: np.ndarray
-    shares: np.ndarray
-
-    def shares_of(self, rows: Rows) -> np.ndarray:
-        keys = _keys(rows)
-        found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return self.shares[found] * (self.keys[found] == keys)
+from llp_spark.taxonomy.learner.counts import ClassCounts, CountStack
+from llp_spark.taxonomy.learner.holdout.copies import Pairs, PointProbes, Probes, probes_of
+from llp_spark.taxonomy.learner.holdout.folds import Folds, Split
+from llp_spark.taxonomy.learner.holdout.left_out import LeftOut, row_keys
+from llp_spark.taxonomy.learner.holdout.views import View, views_of
+from llp_spark.taxonomy.learner.trials import HeldOutFold, TaxonomyTrial
+from llp_spark.taxonomy.learner.variances import solve
 
 
 class Passes:
-    """Picks the held-out rows. One pass then counts the sparse features and finds the copies, if there are any."""
+    """Making it picks the held-out rows, and takes one pass to count the sparse features and find near copies.
+
+    split: the held-out rows of the sample. left_out: those and their copies, among all rows. counts: of all rows.
+    """
 
     def __init__(self, data: Dataset, encoder: Encoder, classes: Classes, views: list[View], folds: Folds) -> None:
-        self.data, self.classes, self.folds = data, classes, folds
-        self.split = _thinned(folds.splits[0], classes.weights.sum(), data.seed)
-        is_whole = (self.split.graded > 0) & ~folds.recurs
-        is_single = (self.split.graded + self.split.repeats > 0) & ~is_whole
-        probes = [probes_of(view, np.flatnonzero(is_whole)) for view in views if is_whole.any()]
-        self.counts, copies = self._count_and_find_copies(encoder, probes)
+        self.data = data
+        self.classes = classes
+        self.repeat_share = folds.repeat_share
+        self.split = _thinned(folds.splits[0], classes.weight, data.seed)
 
-        keys = _keys(data.piece.rows)
-        whole = np.union1d(copies, keys[np.isin(folds.items, folds.items[is_whole]) & (folds.heads > 0)])
-        whole = np.setdiff1d(whole, keys[folds.recurs])
-        keys, first = np.unique(np.append(whole, keys[is_single]), return_index=True)
-        self.left_out = LeftOut(keys, np.append(np.ones(len(whole)), 1 / folds.heads[is_single])[first])
+        goes_with_its_item = (self.split.graded > 0) & ~folds.recurs
+        probe_rows = np.flatnonzero(goes_with_its_item)
+        probes = [probes_of(view, probe_rows) for view in views] if len(probe_rows) else []
+        self.counts, copy_keys = self._count_and_find_copies(encoder, probes)
+
+        goes_alone = self.split.is_held_out & ~goes_with_its_item
+        self.left_out = LeftOut.of(data.piece.rows, folds, goes_with_its_item, goes_alone, copy_keys)
 
     def _count_and_find_copies(self, encoder: Encoder, probes: list[Probes]) -> tuple[ClassCounts, np.ndarray]:
         """The counts of all rows, and the keys of the probes' near copies."""
-        copies = np.zeros(0, np.uint64)
-        if not encoder.sparse_width and all(isinstance(each, PointProbes) and not len(each.reach) for each in probes):
-            return ClassCounts.of_classes(self.classes.weights), copies
-        step = partial(_count_rows, encoder, self.classes.by_rank, len(self.classes.leaves), probes)
-        purpose = "counting the features and finding near copies"
-        counted, candidates = self.data.run_rows(encoder, step, purpose)
-        found = (each.copies(pairs).rows for each, pairs in zip(probes, candidates, strict=True))
-        return _total(counted), np.concatenate([copies, *found])
+        no_keys = np.zeros(0, np.uint64)
+        nothing_to_find = all(isinstance(each, PointProbes) and not len(each.points) for each in probes)
+        if nothing_to_find and not encoder.sparse_width:
+            return ClassCounts.of_classes(self.classes.weights), no_keys
+        step = partial(_count_rows, encoder, self.classes.by_rank, len(self.classes), probes)
+        counted, candidates = self.data.run_rows(encoder, step, "counting the features and finding near copies")
+        copy_keys = [each.copies(pairs).rows for each, pairs in zip(probes, candidates, strict=True)]
+        return counted.total(), np.concatenate([no_keys, *copy_keys])
 
-    def solve(
-        self, learner: Learner, sample: RankedSample, on_sample: VarianceChoice
-    ) -> tuple[Solution, VarianceChoice]:
-        """The solution on all rows, and the blend and held-out rows that go with it."""
-        counted: list[ClassCounts] = []
+    def solve(self, on_sample: TaxonomyTrial) -> tuple[Solution, TaxonomyTrial]:
+        """The solution on all rows, and a trial of it on the rows that were left out."""
+        learner = on_sample.learner
+        sample = on_sample.sample
+        tolerance = learner.tolerance(self.counts)
+        if not sample.rows.design.dense_width:
+            tolerance *= tuning.SPARSE_SLACK
 
-        def sums(left_out: LeftOut | None, point: np.ndarray) -> Evaluation:
-            classes = None if counted else len(self.classes.leaves)
-            step = partial(_sum_rows, sample.feature_map, self.classes.by_rank, learner.sums, left_out, classes, point)
-            found, of_left_out = self.data.run_rows(sample.feature_map.encoder, step, "refining the fit")
-            if of_left_out is not None:
-                counted.append(_total(of_left_out))
-            return found
+        step = _SumRows(sample.feature_map, self.classes.by_rank, learner.sums, self.left_out, len(self.classes))
+        loss = _LossByPass(self.data, step)
+        solution = solve(loss, on_sample.variance, on_sample.parameters[0], tolerance)
+        assert loss.left_out_counts is not None
 
-        variance, levels = on_sample.variance, on_sample.folds[0].levels
-        tolerance = learner.tolerance(self.counts) * (1 if sample.rows.design.dense_width else _SPARSE_SLACK)
-        solution = solve(partial(sums, self.left_out), variance, on_sample.points[0], tolerance)
-        fold = Fold(learner, sample, self.split, self.counts - counted[0], levels)
-        choice = blend_folds(variance, [fold], [solution.parameters])
+        held_out = HeldOutFold.of(learner, sample, self.split, self.repeat_share, self.counts - loss.left_out_counts)
+        trial = TaxonomyTrial.of(
+            learner, sample, on_sample.variance, on_sample.rarities, [held_out], [solution.parameters]
+        )
 
-        rows = self.classes.weights.sum()  # a typical row weighs one
-        usual = min(np.count_nonzero(self.split.graded + self.split.repeats), _HELD_OUT_SHARE * rows)
-        if counted[0].classes.sum() > usual + _MOST_LEFT_OUT * rows:
-            solution = solve(partial(sums, None), variance, solution.parameters, tolerance)
-        return solution, choice
+        if self._is_too_much_to_lose(loss.left_out_counts.classes.sum()):
+            loss_of_all = _LossByPass(self.data, replace(loss.step, left_out=None))
+            solution = solve(loss_of_all, on_sample.variance, solution.parameters, tolerance)
+        return solution, trial
+
+    def _is_too_much_to_lose(self, left_out_weight: float) -> bool:
+        """Whether the held-out rows took many copies with them. A typical row weighs one."""
+        usual = min(int(np.count_nonzero(self.split.is_held_out)), tuning.LEFT_OUT_SHARE * self.classes.weight)
+        return left_out_weight > usual + tuning.MOST_EXTRA_LEFT_OUT * self.classes.weight
 
 
 def _thinned(split: Split, rows: float, seed: int) -> Split:
-    wanted = int(min(2 * HELD_OUT_ROWS, max(_HELD_OUT_SHARE * rows, _LEAST_HELD_OUT)))
-    chosen = np.zeros(len(split.graded), bool)
-    chosen[np.random.default_rng(seed).permutation(np.flatnonzero(split.graded))[:wanted]] = True
-    return replace(split, graded=chosen * split.graded)
-
-
-def _keys(rows: Rows) -> np.ndarray:
-    """What a row is known by in every pass: its group, or else its features and label."""
-    if rows.groups is not None:
-        return rows.groups
-    columns = replace(rows.columns, numbers=_steady(rows.columns.numbers))
-    columns = replace(columns, vectors=tuple(map(_steady_matrix, columns.vectors)))
-    return mix(columns.hashes() + rows.bags.hashes())
-
-
-def _steady(values: np.ndarray) -> np.ndarray:
-    """Rounded to the nearest, since round numbers lie just where cutting bits off would tip."""
-    return ((values.view(np.uint64) + ~_STEADY_BITS // 2) & _STEADY_BITS).view(np.float64)
-
-
-def _steady_matrix(matrix: Matrix) -> Matrix:
-    if isinstance(matrix, np.ndarray):
-        return _steady(matrix)
-    return sparse.csr_array((_steady(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-
-
-def _total(counted: CountStack) -> ClassCounts:
-    return add_up(reversed(counted.parts))
+    """The split with only as many graded rows as data of this size can spare."""
+    wanted = int(np.clip(tuning.LEFT_OUT_SHARE * rows, *tuning.LEFT_OUT_ROWS))
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(split.graded))
+    is_chosen = np.zeros(len(split.graded), bool)
+    is_chosen[shuffled[:wanted]] = True
+    return replace(split, graded=is_chosen * split.graded)
 
 
 def _count_rows(
-    encoder: Encoder, by_rank: ByRank, classes: int, probes: list[Probes], rows: Rows, bags: np.ndarray
+    encoder: Encoder, by_rank: ByRank, class_count: int, probes: list[Probes], rows: Rows, bags: np.ndarray
 ) -> tuple[CountStack, list[Pairs]]:
+    """A batch's counts, and each view's candidates for near copies, which go by their `row_keys`."""
     dense, wide = encoder.encode(rows.columns)
-    counted = CountStack([ClassCounts.of_cells(wide, *by_rank(bags, rows.weights), classes)])
+    ranks, weights = by_rank(bags, rows.weights)
+    counted = CountStack([ClassCounts.of_cells(wide, ranks, weights, class_count)])
     if not probes:
         return counted, []
-    keys = _keys(rows)
+    keys = row_keys(rows)
     candidates = (each.candidates(view) for each, view in zip(probes, views_of(encoder, dense, wide), strict=True))
     return counted, [replace(pairs, rows=keys[pairs.rows]) for pairs in candidates]
 
 
-def _sum_rows(
-    feature_map: FeatureMap,
-    by_rank: ByRank,
-    sums: Callable[[Block], Objective],
-    left_out: LeftOut | None,
-    classes: int | None,
-    point: np.ndarray,
-    rows: Rows,
-    bags: np.ndarray,
-) -> tuple[Evaluation, CountStack | None]:
-    """The sums of the rows that are not left out; and, if the number of `classes` is given, the others' counts."""
-    ranks, weights = by_rank(bags, rows.weights)
-    out = weights * (0 if left_out is None else left_out.shares_of(rows))
+@dataclass(frozen=True)
+class _SumRows:
+    """The step of a pass: the loss of the rows that are not `left_out`. With a `class_count`, it counts the others."""
 
-    def sum_block(at: slice, design: Design) -> tuple[Evaluation, CountStack | None]:
-        found = sums(Block(design, ranks[at], weights[at] - out[at]))(point)
-        if classes is None:
-            return found, None
-        others = np.flatnonzero(out[at])
-        return found, CountStack(
-            [ClassCounts.of(Block(design.take(others), ranks[at][others], out[at][others]), classes)]
-        )
+    feature_map: FeatureMap
+    by_rank: ByRank
+    sums: Callable[[Block], Objective]
+    left_out: LeftOut | None
+    class_count: int | None
 
-    return add_up(sum_block(at, design) for at, design in feature_map.blocks(rows.columns))
+    def __call__(self, parameters: np.ndarray, rows: Rows, bags: np.ndarray) -> tuple[Evaluation, CountStack | None]:
+        ranks, weights = self.by_rank(bags, rows.weights)
+        left_out = weights * (0 if self.left_out is None else self.left_out.shares_of(rows))
+
+        def sum_block(at: slice, design: Design) -> tuple[Evaluation, CountStack | None]:
+            loss = self.sums(Block(design, ranks[at], weights[at] - left_out[at]))
+            return loss(parameters), self._count(design, ranks[at], left_out[at])
+
+        return add_up(sum_block(at, design) for at, design in self.feature_map.blocks(rows.columns))
+
+    def _count(self, design: Design, ranks: np.ndarray, weights: np.ndarray) -> CountStack | None:
+        if self.class_count is None:
+            return None
+        rows = np.flatnonzero(weights)
+        return CountStack([ClassCounts.of(Block(design.take(rows), ranks[rows], weights[rows]), self.class_count)])
+
+
+@dataclass
+class _LossByPass:
+    """An `Objective` that takes one pass for each call. Only the first pass counts the rows that are left out."""
+
+    data: Dataset
+    step: _SumRows
+    left_out_counts: ClassCounts | None = None
+
+    def __call__(self, parameters: np.ndarray) -> Evaluation:
+        encoder = self.step.feature_map.encoder
+        found, counted = self.data.run_rows(encoder, partial(self.step, parameters), "refining the fit")
+        if counted is not None:
+            self.left_out_counts = counted.total()
+            self.step = replace(self.step, class_count=None)
+        return found

@@ -16,9 +16,10 @@ from llp_spark.features.design import Basis, Design
 from llp_spark.taxonomy.costs import Costs
 from llp_spark.taxonomy.learner.blend import HeldOutChoices, fit_blend
 from llp_spark.taxonomy.learner.cost_sensitive import CostSensitive
+from llp_spark.taxonomy.learner.counts import ClassCounts, CountStack
 from llp_spark.taxonomy.learner.forks import lay_out, rank_leaves
-from llp_spark.taxonomy.learner.probabilistic import ClassCounts, CountStack, Probabilistic
-from llp_spark.taxonomy.learner.search import solve
+from llp_spark.taxonomy.learner.probabilistic import Probabilistic
+from llp_spark.taxonomy.learner.variances import solve
 from llp_spark.taxonomy.tree import Shape
 
 # The root has A, B and the leaf c; A has three leaves, and B has one child with two.
@@ -80,7 +81,7 @@ def test_the_counted_expert_is_naive_bayes():
 
 def test_counts_add_up_in_any_grouping():
     parts = [make_rows(size, seed) for seed, size in enumerate([300, 2, 1, 40, 3, 1, 200])]
-    found = add_up(add_up(CountStack([ClassCounts.of(rows, len(LEAVES))]) for rows, _ in parts).parts)
+    found = add_up(CountStack([ClassCounts.of(rows, len(LEAVES))]) for rows, _ in parts).total()
     expected = sum((np.eye(len(LEAVES))[rows.bags].T * rows.weights) @ matrix[:, 2:] for rows, matrix in parts)
     np.testing.assert_allclose(np.column_stack([found.features.toarray(), found.classes]), expected)
 
