@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from llp_spark.errors import InputError
+from llp_spark.features.batches import rows_within, spans
 from llp_spark.taxonomy.tree import Shape, Tree
 
 LEAST_COST = 0.5  # the threshold at which the expected cost is least
 _BLOCK_CELLS = 2**17  # nodes × rows that stay in the processor's cache
-_ROUNDING = 0.02
+_LEAST_BLOCK_ROWS = 16
+_SUM_SLACK = 0.02  # by how much a user's probabilities, which may be rounded, can miss a sum of one
+_TIE_ROUNDINGS = 16  # a sum within this many roundings of the threshold is not above it, as 0.1 + 0.2 + 0.2 is not
 
 
 def back_off(
@@ -25,41 +28,44 @@ def back_off(
     class_nodes: the position in `tree` of each column of `probabilities` (rows × classes).
 
     At one half this minimises the expected cost, whatever the weights, so long as no class is an inner node. If one
-    is, that takes `edge_weights`, the harmonic weight of each node: see `_Owners`. Below one half several branches
-    can qualify, and the likeliest of their ends wins; so zero gives the likeliest class.
+    is, that takes `edge_weights`, the harmonic weight of each node: see `_InnerClasses`. Below one half several
+    branches can qualify, and the likeliest of their ends wins; so zero gives the likeliest class.
     """
     probabilities = np.asarray(probabilities)
     dtype = np.result_type(probabilities, np.float32)
-    used = tree.with_ancestors(class_nodes)
-    shape = Shape(np.append(-1, np.searchsorted(used, tree.parents[used[1:]])))
-    columns = np.searchsorted(used, np.asarray(class_nodes))
-    repeats = len(np.unique(columns)) < len(columns)
-    bar = threshold * (1 + 16 * float(np.finfo(dtype).eps))  # 0.1 + 0.2 + 0.2 is not more than a half
-    own_leaves = np.flatnonzero(np.isin(used, tree.own_leaves))
-    owners = None
-    if threshold == LEAST_COST and len(own_leaves) and edge_weights is not None:
-        owners = _Owners(shape, own_leaves, edge_weights[used])
 
-    nodes, held = np.empty(len(probabilities), np.intp), np.empty(len(probabilities))
-    step = max(16, _BLOCK_CELLS // len(used))
-    for start in range(0, len(probabilities), step):
-        rows = slice(start, start + step)
-        own = np.zeros((len(used), len(probabilities[rows])), dtype)
-        if repeats:
-            np.add.at(own, columns, probabilities[rows].T)
+    # Work in the part of the tree that lies above the classes.
+    used = tree.with_ancestors(class_nodes)
+    shape = Shape(tree.parents_among(used))
+    class_places = np.searchsorted(used, np.asarray(class_nodes))
+    has_repeats = len(np.unique(class_places)) < len(class_places)
+    bar = threshold * (1 + _TIE_ROUNDINGS * float(np.finfo(dtype).eps))
+    own_leaves = np.flatnonzero(np.isin(used, tree.own_leaves))
+    inner_classes = None
+    if threshold == LEAST_COST and len(own_leaves) and edge_weights is not None:
+        inner_classes = _InnerClasses(shape, own_leaves, edge_weights[used])
+
+    answers = np.empty(len(probabilities), np.intp)
+    held = np.empty(len(probabilities))
+    step = max(rows_within(_BLOCK_CELLS, len(used)), _LEAST_BLOCK_ROWS)
+    for rows in spans(len(probabilities), step):
+        own = np.zeros((len(used), rows.stop - rows.start), dtype)
+        if has_repeats:
+            np.add.at(own, class_places, probabilities[rows].T)
         else:
-            own[columns] = probabilities[rows].T
+            own[class_places] = probabilities[rows].T  # much faster
         mass = shape.subtree_sums(own)
-        if owners is None:
-            nodes[rows], held[rows] = _deepest(shape, mass, bar)
+        if inner_classes is None:
+            answers[rows], held[rows] = _deepest(shape, mass, bar)
         else:
-            nodes[rows] = owners.cheapest(mass, _deepest(shape, mass.copy(), bar)[0])
-            held[rows] = mass[nodes[rows], np.arange(mass.shape[1])]
-    return used[nodes], np.minimum(held, 1.0)
+            deepest, _ = _deepest(shape, mass.copy(), bar)
+            answers[rows] = inner_classes.cheapest(mass, deepest)
+            held[rows] = mass[answers[rows], np.arange(mass.shape[1])]
+    return used[answers], np.minimum(held, 1.0)
 
 
 @dataclass(frozen=True)
-class _Owners:
+class _InnerClasses:
     """The inner nodes that are classes. With P the probability under a node and w its edge's weight, the answer u has
 
         expected cost = a constant + Σ w(v) (1 − 2 P(v)) − w(u itself) P(u itself),
@@ -76,19 +82,24 @@ class _Owners:
     def cheapest(self, mass: np.ndarray, deepest: np.ndarray) -> np.ndarray:
         """`mass` is nodes × rows, and `deepest` holds the answers of the rule of one half."""
         answers = np.where(np.isin(deepest, self.own_leaves), self.shape.parents[deepest], deepest)
-        owners, rows = self.shape.parents[self.own_leaves], np.arange(len(answers))
+        owners = self.shape.parents[self.own_leaves]
         weights = self.edge_weights[:, None]
         expected = self.shape.path_sums(weights * (1 - 2 * mass))
         expected[owners] -= weights[self.own_leaves] * mass[self.own_leaves]
         best_owners = owners[expected[owners].argmin(axis=0)]
+        rows = np.arange(len(answers))
         return np.where(expected[best_owners, rows] < expected[answers, rows], best_owners, answers)
 
 
 def check_probabilities(probabilities: np.ndarray, classes: int) -> np.ndarray:
+    """The probabilities, if they are rows × classes and each row is a distribution."""
     if probabilities.ndim != 2 or probabilities.shape[1] != classes:
         raise InputError(f"The probabilities have the shape {probabilities.shape}. Give rows × {classes} classes.")
-    totals, least = probabilities.sum(axis=1), probabilities.min(axis=1)
-    for row in np.flatnonzero(~(np.abs(totals - 1) <= _ROUNDING) | (least < 0))[:1]:
+    totals = probabilities.sum(axis=1)
+    least = probabilities.min(axis=1)
+    is_sound = (np.abs(totals - 1) <= _SUM_SLACK) & (least >= 0)
+    if not is_sound.all():
+        row = is_sound.argmin()
         raise InputError(
             f"A row of probabilities adds up to {totals[row]:.3g}, and its least is {least[row]:.3g}. Backing off "
             "needs probabilities from zero up that add up to one, not scores or percentages."
@@ -97,15 +108,23 @@ def check_probabilities(probabilities: np.ndarray, classes: int) -> np.ndarray:
 
 
 def _deepest(shape: Shape, mass: np.ndarray, bar: float) -> tuple[np.ndarray, np.ndarray]:
-    """`mass` is nodes × rows. The root is the answer where nothing else clears the bar."""
-    best, held = np.zeros(mass.shape[1], np.intp), mass[0].copy()
-    nodes, rows = np.divmod(np.flatnonzero(mass[1:] > bar), mass.shape[1])
-    nodes += 1
+    """For each row, the deepest node whose mass clears the bar, or else the root; and that mass.
+
+    `mass` is nodes × rows, and is overwritten.
+    """
+    answers = np.zeros(mass.shape[1], np.intp)
+    held = mass[0].copy()
+
+    # The candidates are the pairs of a node below the root and a row that clear the bar.
+    below_root, rows = np.divmod(np.flatnonzero(mass[1:] > bar), mass.shape[1])
+    nodes = below_root + 1
     mass[shape.parents[nodes], rows] = -1  # a node gives way to its child
-    values = mass[nodes, rows]
+    masses = mass[nodes, rows]
+
+    # Of a row's candidates the likeliest wins, and of equally likely ones the first.
     held[rows] = -1
-    np.maximum.at(held, rows, values)
-    winners = values == held[rows]
-    best[rows] = len(shape)
-    np.minimum.at(best, rows[winners], nodes[winners])
-    return best, held
+    np.maximum.at(held, rows, masses)
+    is_likeliest = masses == held[rows]
+    answers[rows] = len(shape)
+    np.minimum.at(answers, rows[is_likeliest], nodes[is_likeliest])
+    return answers, held

@@ -5,10 +5,14 @@ from numpy.typing import ArrayLike
 from scipy.special import digamma
 
 from llp_spark.errors import InputError, quote_some
+from llp_spark.features.batches import rows_within, spans
 from llp_spark.taxonomy.tree import Shape
 
-FULL, FIGURE_2, HELD_OUT = COST_KINDS = ("full", "figure-2", "held-out")
-_BLOCK_CELLS = 2**16
+FULL = "full"
+FIGURE_2 = "figure-2"
+HELD_OUT = "held-out"
+COST_KINDS = (FULL, FIGURE_2, HELD_OUT)
+_BLOCK_CELLS = 2**16  # costs that are computed at a time
 
 
 def harmonic(k: ArrayLike) -> np.ndarray:
@@ -37,11 +41,15 @@ class Costs:
     """
 
     def __init__(self, tree: Shape, counts: ArrayLike, kind: str = FULL) -> None:
-        self.tree, self.kind = Shape(tree.parents), check_kind(kind)
+        self.tree = Shape(tree.parents)  # without the names, so that little travels with a task
+        self.kind = check_kind(kind)
         self.plain = tree.without_own_leaves()
         own = np.asarray(counts, float)
         under = tree.subtree_sums(own)
-        self._counted = (own >= 1) & (kind != HELD_OUT) & (own == np.round(own)).all()
+        are_whole = (own == np.round(own)).all()
+        # For each node: whether a row with that label can be taken out of the counts; H(n); H(n − 1); and H of the
+        # label's own rows, less that row where it can be taken out.
+        self._counted = (own >= 1) & are_whole & (kind != HELD_OUT)
         self._with_row = harmonic(under)
         self._without_row = harmonic(np.maximum(under - 1, 0))
         self._label = harmonic(own - self._counted)
@@ -50,21 +58,21 @@ class Costs:
         """The cost of each pair of positions, which broadcast. Pass their `common` ancestors if they are known."""
         labels, nodes = np.asarray(labels), np.asarray(nodes)
         common = self.tree.common_ancestors(labels, nodes) if common is None else common
-        fork = np.where(self._counted[labels], self._without_row[common], self._with_row[common])
-        wrong_turn = np.where(common == nodes, 0.0, fork - self._with_row[nodes])
+        at_common = np.where(self._counted[labels], self._without_row[common], self._with_row[common])
+        wrong_turn = np.where(common == nodes, 0.0, at_common - self._with_row[nodes])
         if self.kind == FIGURE_2:
             return wrong_turn
-        return np.where(self.are_right(labels, nodes), 0.0, wrong_turn + (fork - self._label[labels]))
+        missed_way = at_common - self._label[labels]
+        return np.where(self.are_right(labels, nodes), 0.0, wrong_turn + missed_way)
 
     def are_right(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """Whether each answer is its label, in either spelling."""
         return (nodes == labels) | (nodes == self.plain[labels])
 
     def matrix(self, labels: ArrayLike, nodes: ArrayLike) -> np.ndarray:
-        """labels × nodes."""
+        """Labels × nodes: the cost of every pair."""
         labels, nodes = np.asarray(labels), np.asarray(nodes)
         costs = np.empty((len(labels), len(nodes)))
-        step = _BLOCK_CELLS // max(len(nodes), 1) + 1
-        for start in range(0, len(labels), step):
-            costs[start : start + step] = self.between(labels[start : start + step, None], nodes)
+        for rows in spans(len(labels), rows_within(_BLOCK_CELLS, len(nodes))):
+            costs[rows] = self.between(labels[rows, None], nodes)
         return costs

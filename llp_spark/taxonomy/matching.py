@@ -1,57 +1,61 @@
 """Labels and predictions, as the data spell them, to nodes."""
 
 import logging
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 import numpy as np
 
-from llp_spark.errors import InputError, quote_some
+from llp_spark.errors import quote_some
 from llp_spark.taxonomy.paths import composed, find_paths, split_path
 from llp_spark.taxonomy.tree import ITSELF, ROOT, Tree
-
-_SHOWN = 8
-_COMPARED = 3_000  # nodes among which a near name is sought
 
 log = logging.getLogger("llp_spark")
 
 
 def find(tree: Tree, values: Sequence[str | None], separator: str) -> tuple[Tree, np.ndarray]:
-    """Each value's position, as an id or else as a whole path, or -1. The tree gains any "A (itself)" that is named."""
+    """The tree with any "A (itself)" that is named, and each value's position in it, or -1.
+
+    A value is taken as it stands, then as an id without outer spaces, and then as a whole path.
+    """
     positions = tree.positions(values)
-    lost = np.array([at for at in np.flatnonzero(positions < 0).tolist() if values[at]], np.intp)
-    if not len(lost):
+    lost = _lost(values, positions)
+    if not lost:
         return tree, positions
-    spelt = [composed(str(values[at])).strip() for at in lost]
-    plain = [value.removesuffix(ITSELF) for value in spelt]
+    tidied = [composed(str(values[at])).strip() for at in lost]
+    plain = [value.removesuffix(ITSELF) for value in tidied]
     found = tree.positions(plain)
     if len(unknown := np.flatnonzero(found < 0)):
         found[unknown] = find_paths(tree, (split_path(plain[at], separator) for at in unknown))
-    own = (found >= 0) & np.array([value.endswith(ITSELF) for value in spelt])
-    tree, found[own] = tree.with_own_leaves(found[own])
+    is_own_leaf = (found >= 0) & np.array([value.endswith(ITSELF) for value in tidied])
+    tree, own_leaves = tree.with_own_leaves(found[is_own_leaf])
+    found[is_own_leaf] = own_leaves
     positions[lost] = found
     return tree, positions
 
 
 def with_new_paths(tree: Tree, values: Sequence[str | None], separator: str, what: str) -> Tree:
-    """A tree that knows only the labels seen so far, with the new paths among `values` that start at a known top."""
-    lost = sorted(
-        {str(values[at]) for at in np.flatnonzero(find(tree, values, separator)[1] < 0).tolist() if values[at]}
-    )
-    nodes, parents, names = list(tree.nodes), tree.parents.tolist(), list(tree.names)
-    index = dict(zip(nodes, range(len(nodes)), strict=True)) if lost else {}
-    for path in (split_path(composed(value).removesuffix(ITSELF), separator) for value in lost):
-        if path[0] in index and path[0] != ROOT and all(path):
-            parent = index[path[0]]
-            for name in path[1:]:
-                node = nodes[parent] + separator + name
-                if index.setdefault(node, len(nodes)) == len(nodes):
-                    nodes.append(node)
-                    parents.append(parent)
-                    names.append(name)
-                parent = index[node]
+    """For a tree that knows only the labels seen so far: add the new paths among `values` that start at a known top."""
+    _, positions = find(tree, values, separator)
+    new_values = sorted({str(values[at]) for at in _lost(values, positions)})
+    if not new_values:
+        return tree
+    nodes = list(tree.nodes)
+    parents = tree.parents.tolist()
+    names = list(tree.names)
+    index = {node: at for at, node in enumerate(nodes)}
+    for value in new_values:
+        top, *below = split_path(composed(value).removesuffix(ITSELF), separator)
+        if top not in index or top in (ROOT, "") or not all(below):
+            continue
+        parent = index[top]
+        for name in below:
+            node = nodes[parent] + separator + name
+            if node not in index:
+                index[node] = len(nodes)
+                nodes.append(node)
+                parents.append(parent)
+                names.append(name)
+            parent = index[node]
     if len(nodes) == len(tree):
         return tree
     log.warning(
@@ -62,51 +66,6 @@ def with_new_paths(tree: Tree, values: Sequence[str | None], separator: str, wha
     return Tree(tuple(nodes), np.array(parents), tuple(names))
 
 
-def check_filled(values: Sequence[str | None], rows: np.ndarray, what: str) -> None:
-    empty = [at for at, value in enumerate(values) if not value or value.isspace()]
-    if empty:
-        raise InputError(
-            f"{what} is empty in {_rows(rows[empty].sum())}. Fill those in, or leave them out with --where "
-            f'(filter the DataFrame in Python). A classifier that abstains answers "{ROOT}".'
-        )
-
-
-def unknown_error(tree: Tree, values: Sequence[str | None], rows: np.ndarray, what: str, remedy: str) -> InputError:
-    """The error for `values` that are no node, the commonest first."""
-    totals: Counter[str] = Counter()
-    for value, count in zip(values, rows.tolist(), strict=True):
-        totals[str(value)] += count
-    near = _NearNames(tree)
-    commonest = sorted(totals, key=lambda value: (-totals[value], value))[:_SHOWN]
-    shown = [f'"{value[:200]}" ({_rows(totals[value])}{near.hint(value[:200])})' for value in commonest]
-    more = f" and {len(totals) - _SHOWN:,} more ({_rows(rows.sum())} in all)" if len(totals) > _SHOWN else ""
-    return InputError(f"{what} holds values that are not in the taxonomy: {', '.join(shown)}{more}. {remedy}")
-
-
-class _NearNames:
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self.ids, self.names = ([_loose(text) for text in texts] for texts in (tree.nodes, tree.names))
-
-    def hint(self, value: str) -> str:
-        value = _loose(value)
-        near = [at for at, texts in enumerate(zip(self.ids, self.names, strict=True)) if value in texts]
-        for texts in (self.ids, self.names):
-            near = near or _closest(value, texts)
-        return f"; near {quote_some((self.tree.nodes[at] for at in near), limit=3)}" if near else ""
-
-
-def _closest(value: str, texts: list[str]) -> list[int]:
-    alike = texts
-    if len(texts) > _COMPARED:  # a slip leaves one half of the text as it was
-        head, tail = value[: len(value) // 2], value[len(value) // 2 + 1 :]
-        alike = [text for text in texts if text.startswith(head) or text.endswith(tail)][:_COMPARED]
-    return [texts.index(text) for text in get_close_matches(value, alike, 1)]
-
-
-def _loose(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().strip().lstrip("0")
-
-
-def _rows(count: float) -> str:
-    return "1 row" if count == 1 else f"{count:,.12g} rows"
+def _lost(values: Sequence[str | None], positions: np.ndarray) -> list[int]:
+    """Which of the values were not found, though they are not empty."""
+    return [at for at in np.flatnonzero(positions < 0).tolist() if values[at]]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,27 +13,30 @@ from llp_spark.taxonomy.matching import find
 from llp_spark.taxonomy.paths import composed, split_path, tree_of_paths
 from llp_spark.taxonomy.tree import ITSELF, ROOT, Tree
 
-Pairs = tuple[tuple[str, str], ...]
+Renames = tuple[tuple[str, str], ...]  # each old node, and its new one
 
 
 @dataclass(frozen=True)
 class LabelMap:
-    """pairs: each old node and its new one. A path takes the paths below it along."""
+    """Turns old labels into new ones. A path that is renamed takes the paths below it along."""
 
-    pairs: Pairs
+    pairs: Renames
     separator: str
 
     def __call__(self, value: str) -> str:
+        """The value with the longest old path that it starts with replaced."""
         names = self._names(value.removesuffix(ITSELF))
+        suffix = ITSELF if value.endswith(ITSELF) else ""
         for depth in range(min(len(names), self._deepest), 0, -1):
             if (new := self._new.get(names[:depth])) is not None:
-                return self.separator.join([new, *names[depth:]]) + ITSELF * value.endswith(ITSELF)
+                return self.separator.join([new, *names[depth:]]) + suffix
         return value
 
     def check(self) -> None:
         """Old and new labels lie side by side, so each name must mean one thing whichever it is."""
         for old, new in self.pairs:
-            if self._names(other := self._new[self._names(old)]) != self._names(new):
+            other = self._new[self._names(old)]
+            if self._names(other) != self._names(new):
                 raise InputError(
                     f'The label map splits "{old}" into "{new}" and "{other}", and a row does not say which it is. '
                     "Map the old node and its parts to one node, such as their parent."
@@ -58,51 +62,81 @@ class LabelMap:
 
     @cached_property
     def _deepest(self) -> int:
+        """The number of names in the longest old path."""
         return max(map(len, self._new), default=0)
 
 
-def renamed_tree(tree: Tree, label_map: LabelMap) -> tuple[Tree, Pairs]:
-    """The tree with no old node left in it, and pairs for the ids of old nodes that the map gave by their paths."""
+class _Move(NamedTuple):
+    """An old node that the tree has. `new` is -1 if the tree lacks the new one. The texts are the label map's."""
+
+    old: int
+    new: int
+    old_text: str
+    new_text: str
+
+
+def renamed_tree(tree: Tree, label_map: LabelMap) -> tuple[Tree, Renames]:
+    """The tree with no old node left in it. If its nodes go by ids, also the renames in terms of those ids."""
     separator = label_map.separator
-    olds, news = (
-        find(tree, [pair[side].removesuffix(ITSELF) for pair in label_map.pairs], separator)[1].tolist()
-        for side in (0, 1)
-    )
-    moves = [(old, new, pair) for old, new, pair in zip(olds, news, label_map.pairs, strict=True) if 0 <= old != new]
+    moves = _find_moves(tree, label_map)
     if not moves:
         return tree, ()
     kept = np.setdiff1d(np.arange(len(tree)), tree.own_leaves).tolist()
-    if _goes_by_paths(tree, kept, separator):
+    if all(_goes_by_path(tree, at, separator) for at in kept[1:]):
         paths = [split_path(label_map(tree.nodes[at]), separator) for at in kept if tree.nodes[at] != ROOT]
         return tree_of_paths(paths, separator, source="the label map"), ()
 
-    ids = list(tree.nodes)
-    for old, new, (old_text, new_text) in moves:
-        if new >= 0 and tree.common_ancestors([old], [new])[0] == old:
-            raise InputError(f'The label map turns "{old_text}" into "{new_text}", which is below it. Swap the two.')
-        if new < 0 and len(split_path(new_text, separator)) > 1:
-            raise InputError(f'The label map\'s new node "{new_text}" is not in the tree. Give the new --taxonomy.')
-        ids[old] = tree.nodes[new] if new >= 0 else new_text
-    merged = {old for old, new, _ in moves if new >= 0}
-    return _merged_tree(tree, ids, kept, merged), tuple((tree.nodes[old], ids[old]) for old, _, _ in moves)
+    new_ids = list(tree.nodes)
+    for move in moves:
+        _check_move(tree, move, separator)
+        new_ids[move.old] = tree.nodes[move.new] if move.new >= 0 else move.new_text
+    merged = {move.old for move in moves if move.new >= 0}
+    by_id = tuple((tree.nodes[move.old], new_ids[move.old]) for move in moves)
+    return _merged_tree(tree, new_ids, [at for at in kept if at not in merged]), by_id
 
 
-def _goes_by_paths(tree: Tree, positions: Iterable[int], separator: str) -> bool:
-    stems = ((at, tree.nodes[tree.parents[at]]) for at in positions if at)
-    return all(tree.nodes[at] == (stem + separator) * (stem != ROOT) + tree.names[at] for at, stem in stems)
+def _find_moves(tree: Tree, label_map: LabelMap) -> list[_Move]:
+    def positions(texts: Iterable[str]) -> list[int]:
+        _, found = find(tree, [text.removesuffix(ITSELF) for text in texts], label_map.separator)
+        return found.tolist()
+
+    old_texts = [old for old, _ in label_map.pairs]
+    new_texts = [new for _, new in label_map.pairs]
+    moves = map(_Move, positions(old_texts), positions(new_texts), old_texts, new_texts)
+    return [move for move in moves if move.old >= 0 and move.old != move.new]
 
 
-def _merged_tree(tree: Tree, ids: list[str], kept: list[int], merged: set[int]) -> Tree:
-    """A node that is merged into another hands it its children. Nodes that merge into a new one must be siblings."""
-    parents = tree.parents.tolist()
-    rows = [at for at in kept if at not in merged and (at == 0 or ids[at] != ids[parents[at]])]
+def _goes_by_path(tree: Tree, position: int, separator: str) -> bool:
+    """Whether a node below the root is known by its path, and not by an id."""
+    parent = tree.nodes[tree.parents[position]]
+    prefix = "" if parent == ROOT else parent + separator
+    return tree.nodes[position] == prefix + tree.names[position]
+
+
+def _check_move(tree: Tree, move: _Move, separator: str) -> None:
+    if move.new >= 0 and tree.common_ancestors([move.old], [move.new])[0] == move.old:
+        raise InputError(
+            f'The label map turns "{move.old_text}" into "{move.new_text}", which is below it. Swap the two.'
+        )
+    if move.new < 0 and len(split_path(move.new_text, separator)) > 1:
+        raise InputError(f'The label map\'s new node "{move.new_text}" is not in the tree. Give the new --taxonomy.')
+
+
+def _merged_tree(tree: Tree, new_ids: list[str], remaining: list[int]) -> Tree:
+    """The tree of the `remaining` positions, under their new ids.
+
+    A node that is merged into another hands it its children. Nodes that merge into a new one must be siblings.
+    """
+    parent_ids = [None, *(new_ids[parent] for parent in tree.parents[1:].tolist())]
+    rows = [at for at in remaining if new_ids[at] != parent_ids[at]]
     parent_of: dict[str, str | None] = {}
     for at in rows:
-        parent = ids[parents[at]] if at else None
-        if parent_of.setdefault(ids[at], parent) != parent:
+        first_parent = parent_of.setdefault(new_ids[at], parent_ids[at])
+        if first_parent != parent_ids[at]:
             raise InputError(
-                f'The label map merges nodes from under {quote_some([parent_of[ids[at]], parent])} into "{ids[at]}", '
-                "which the tree lacks. Give the new --taxonomy, to say where it is."
+                f"The label map merges nodes from under {quote_some([first_parent, parent_ids[at]])} into "
+                f'"{new_ids[at]}", which the tree lacks. Give the new --taxonomy, to say where it is.'
             )
-    names = [ids[at] if tree.names[at] == tree.nodes[at] else tree.names[at] for at in rows]
-    return tree_of_edges([ids[at] for at in rows], [parent_of[ids[at]] for at in rows], names, "the label map")
+    # A name that was only the id follows the id.
+    names = [new_ids[at] if tree.names[at] == tree.nodes[at] else tree.names[at] for at in rows]
+    return tree_of_edges([new_ids[at] for at in rows], [parent_ids[at] for at in rows], names, "the label map")

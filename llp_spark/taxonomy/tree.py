@@ -16,7 +16,10 @@ ITSELF = " (itself)"  # ends the name of the leaf that holds an inner node's own
 
 
 class Shape:
-    """The walks, which need only `parents`. The root is position 0, and a parent comes before its children."""
+    """A tree without names, and the walks over it.
+
+    parents: the position of each node's parent. The root is position 0 and has -1. A parent comes before its children.
+    """
 
     parents: np.ndarray
 
@@ -31,6 +34,7 @@ class Shape:
 
     @cached_property
     def depths(self) -> np.ndarray:
+        """The root's is zero."""
         return self.path_sums(np.ones(len(self), np.int32)) - 1
 
     @cached_property
@@ -67,41 +71,65 @@ class Shape:
     def common_ancestors(self, a: ArrayLike, b: ArrayLike) -> np.ndarray:
         """The lowest common ancestor of each pair of positions. `a` and `b` broadcast."""
         a, b = np.broadcast_arrays(a, b)
-        common = a.astype(np.intp, order="C")
+        common = a.astype(np.intp, order="C")  # right where the two are one node
         apart = np.flatnonzero(a != b)
-        a, b = a.ravel()[apart], b.ravel()[apart]
-        gap = self.depths[a] - self.depths[b]
-        low, high, gap = np.where(gap > 0, a, b), np.where(gap > 0, b, a), np.abs(gap)
-        for power, jump in enumerate(self._jumps):
-            low = np.where(gap & (1 << power), jump[low], low)
-        for jump in reversed(self._jumps):
-            above_low, above_high = jump[low], jump[high]
-            differ = above_low != above_high
-            low, high = np.where(differ, above_low, low), np.where(differ, above_high, high)
-        common.reshape(-1)[apart] = np.where(low == high, low, self.parents[low])
+        common.reshape(-1)[apart] = self._meet(a.ravel()[apart], b.ravel()[apart])
         return common
+
+    def _meet(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        depth_gap = self.depths[a] - self.depths[b]
+        deeper = np.where(depth_gap > 0, a, b)
+        other = np.where(depth_gap > 0, b, a)
+
+        # Lift the deeper node to the other's depth, by the jumps that add up to the gap.
+        levels = np.abs(depth_gap)
+        for power, jump in enumerate(self._jumps):
+            deeper = np.where(levels & (1 << power), jump[deeper], deeper)
+
+        # Lift both as far as they stay apart. They are then one node, or siblings.
+        for jump in reversed(self._jumps):
+            above_deeper = jump[deeper]
+            above_other = jump[other]
+            stay_apart = above_deeper != above_other
+            deeper = np.where(stay_apart, above_deeper, deeper)
+            other = np.where(stay_apart, above_other, other)
+        return np.where(deeper == other, deeper, self.parents[deeper])
 
     @cached_property
     def _jumps(self) -> list[np.ndarray]:
         """Each node's ancestor 1, 2, 4, … levels up, or -1."""
-        jumps = [self.parents.astype(np.int32)]
-        while (further := np.where(jumps[-1] < 0, -1, jumps[-1][jumps[-1]])).max() >= 0:
-            jumps.append(further)
+        jumps: list[np.ndarray] = []
+        jump = self.parents.astype(np.int32)
+        while not jumps or jump.max() >= 0:
+            jumps.append(jump)
+            jump = np.where(jump < 0, -1, jump[jump])
         return jumps
 
     @cached_property
     def _strides(self) -> list[sparse.csr_array]:
         """I + J, I + J², I + J⁴, … where J moves a value to the parent. Their product is I + J + J² + J³ + …"""
-        strides, nodes = [], np.arange(len(self), dtype=np.int32)
+        nodes = np.arange(len(self), dtype=np.int32)
+        strides = []
         for jump in self._jumps:
-            to, source = np.append(nodes, jump[jump >= 0]), np.append(nodes, nodes[jump >= 0])
-            strides.append(sparse.csr_array((np.ones(len(to), np.int8), (to, source)), shape=(len(self), len(self))))
+            targets = np.append(nodes, jump[jump >= 0])
+            sources = np.append(nodes, nodes[jump >= 0])
+            ones = np.ones(len(targets), np.int8)
+            strides.append(sparse.csr_array((ones, (targets, sources)), shape=(len(self), len(self))))
         return strides
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree(Shape):
-    """nodes: ids or whole paths, all different. parents: positions, -1 for the root. names: what people call them."""
+    """A taxonomy's nodes. Each field has an entry for each node.
+
+    nodes: ids or whole paths, all different.
+    parents: positions, as in `Shape`.
+    names: what people call them.
+
+    >>> tree = Tree(("R", "A", "a1", "B"), np.array([-1, 0, 1, 0]), ("all", "toys", "chess", "pets"))
+    >>> tree.subtree_sums([0, 1, 2, 4]).tolist()
+    [7, 3, 2, 4]
+    """
 
     nodes: tuple[str, ...]
     parents: np.ndarray
@@ -121,13 +149,18 @@ class Tree(Shape):
     def restricted_to(self, nodes: ArrayLike) -> Tree:
         """The tree of the nodes at these positions and their ancestors, in the same order."""
         kept = self.with_ancestors(nodes)
-        parents = np.searchsorted(kept, self.parents[kept])
-        parents[0] = -1
-        return Tree(tuple(self.nodes[at] for at in kept), parents, tuple(self.names[at] for at in kept))
+        ids = tuple(self.nodes[at] for at in kept)
+        names = tuple(self.names[at] for at in kept)
+        return Tree(ids, self.parents_among(kept), names)
+
+    def parents_among(self, kept: np.ndarray) -> np.ndarray:
+        """The `parents` of the tree that has only these positions, which are as `with_ancestors` gives them."""
+        return np.append(-1, np.searchsorted(kept, self.parents[kept[1:]]))
 
     def with_ancestors(self, nodes: ArrayLike) -> np.ndarray:
         """These positions and those of their ancestors, sorted."""
-        return np.flatnonzero(self.subtree_sums(np.bincount(np.append(nodes, 0).astype(np.intp), minlength=len(self))))
+        with_root = np.append(nodes, 0).astype(np.intp)
+        return np.flatnonzero(self.subtree_sums(np.bincount(with_root, minlength=len(self))))
 
     def with_own_leaves(self, labels: ArrayLike) -> tuple[Tree, np.ndarray]:
         """True labels are leaves, so an inner node A among `labels` moves to a leaf "A (itself)" under it.
@@ -143,20 +176,22 @@ class Tree(Shape):
         leaves[leaves < 0] = len(self) + np.arange(len(lacking))
         moved = np.arange(len(self))
         moved[inner] = leaves
+        if not len(lacking):
+            return self, moved[labels]
         tree = Tree(
             self.nodes + tuple(self.nodes[at] + ITSELF for at in lacking),
             np.append(self.parents, lacking),
             self.names + tuple(self.names[at] + ITSELF for at in lacking),
         )
-        return tree if len(lacking) else self, moved[labels]
+        return tree, moved[labels]
 
     @cached_property
     def own_leaves(self) -> np.ndarray:
-        suffixed = [at for at, node in enumerate(self.nodes) if node.endswith(ITSELF) and at]
+        suffixed = [at for at, node in enumerate(self.nodes) if at > 0 and node.endswith(ITSELF)]
         return np.array([at for at in suffixed if self.nodes[at] == self.nodes[self.parents[at]] + ITSELF], np.intp)
 
     @cached_property
     def _index(self) -> dict[str | None, int]:
-        index: dict[str | None, int] = {ROOT: 0}
+        index: dict[str | None, int] = {ROOT: 0}  # whatever the root is called, it also goes by this name
         index.update(zip(self.nodes, range(len(self)), strict=True))
         return index

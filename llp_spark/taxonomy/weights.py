@@ -29,12 +29,12 @@ class Weights:
     @property
     def weights(self) -> np.ndarray:
         """ln p(parent) − ln p(node): zero for the root, and NaN for a node with no rows."""
-        return self._step(np.log(np.where(self.counts > 0, self.counts, np.nan)))
+        return self._drop_from_parent(np.log(np.where(self.counts > 0, self.counts, np.nan)))
 
     @property
     def harmonic_weights(self) -> np.ndarray:
         """H(n_parent) − H(n_node), which is finite for every node."""
-        return self._step(harmonic(self.counts))
+        return self._drop_from_parent(harmonic(self.counts))
 
     @property
     def entropy(self) -> float:
@@ -45,5 +45,6 @@ class Weights:
         """The same shares in a corpus of so many rows. Harmonic weights take the counts for rows."""
         return Weights(self.tree, self.labelled * (rows / self.labelled.sum()))
 
-    def _step(self, values: np.ndarray) -> np.ndarray:
-        return values[np.maximum(self.tree.parents, 0)] - values
+    def _drop_from_parent(self, values: np.ndarray) -> np.ndarray:
+        parents = np.maximum(self.tree.parents, 0)  # the root stands in for its own parent
+        return values[parents] - values
