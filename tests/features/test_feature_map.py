@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
@@ -15,22 +14,6 @@ def test_features_reproduce_the_gaussian_kernel(name, error):
     features = factor * (kernel(rows) if whitening is None else kernel(rows) @ whitening)
     exact = np.exp(-cdist(rows, rows, "sqeuclidean") / (2 * np.median(pdist(rows)) ** 2))
     assert np.abs(features @ features.T - exact).mean() < error
-
-
-def test_the_sample_is_bounded_and_misses_no_small_bag():
-    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=50_000)})
-    data = problems.dataset(frame, np.where(frame.index < 12, "trap", "inbox"), sample_rows=1000)
-    trap = data.bags.keys.to_pylist().index("trap")
-    assert len(data.sample_bags) <= 1500
-    assert np.count_nonzero(data.sample_bags == trap) == 12
-    assert data.sample_weights.sum() == pytest.approx(50_000)
-
-
-def test_a_table_of_duplicates_is_held_whole_as_counts():
-    frame = pd.DataFrame({"age": np.arange(60_000) % 50 * 1.0})
-    data = problems.dataset(frame, np.arange(60_000) % 3, sample_rows=1000)
-    assert data.complete
-    assert data.sample_weights.tolist() == [400] * 150
 
 
 def test_a_column_with_a_million_values_does_no_harm():

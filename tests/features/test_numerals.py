@@ -64,6 +64,8 @@ def test_a_column_in_two_forms_is_refused(usual, odd):
         [f"A{code}" for code in range(100)],
         [f"192.168.100.{code}" for code in range(100, 200)],
         list(map(str, range(15))),
+        [*map(str, range(100)), *"abcdef"],  # the words come after the first look
+        [*DAYS.strftime("%Y-%m-%d"), *"abcdef"],
         [f"{month:02d}/01/{year}" for month in range(1, 13) for year in (2020, 2021, 2022)],
     ],
 )

@@ -75,6 +75,26 @@ def test_the_kernel_bends_the_boundary():
     assert fit_in_memory(rows, kernel="linear")[1].held_out.accuracy < 0.65
 
 
+def test_the_bandwidth_narrows_for_a_fine_pattern_unless_it_is_given():
+    points = np.random.default_rng(0).uniform(0, 6, (1500, 2))
+    is_black = points.astype(int).sum(axis=1) % 2
+    board = pd.DataFrame(points, columns=["u", "v"]).assign(label=np.where(is_black, "A > black", "A > white"))
+    _, chosen = fit_in_memory(board, kernel_features=128)
+    _, given = fit_in_memory(board, kernel_features=128, bandwidth=2.0, penalty=1e-3)
+    assert chosen.bandwidth == 0.25
+    assert (given.bandwidth, given.penalty) == (2.0, pytest.approx(1e-3))
+    assert chosen.held_out.likeliest_accuracy > 0.8 > given.held_out.likeliest_accuracy
+
+
+def test_the_penalty_weakens_only_for_features_that_say_something():
+    rows, _ = gaussians(2000, 0)
+    shuffled = rows.assign(label=np.random.default_rng(1).permutation(rows["label"]))
+    parted = rows.assign(label=np.where(rows["u"] + rows["v"] / 3 > 1, "A > above", "A > below"))
+    strongest = 1 / (2 * len(rows))  # a prior variance of one
+    assert fit_in_memory(shuffled, kernel="linear")[1].penalty == pytest.approx(strongest)
+    assert fit_in_memory(parted, kernel="linear")[1].penalty < strongest / 5
+
+
 def test_passes_reach_the_model_that_the_driver_would_fit():
     training, unseen = (generated_titles(count, seed, (3, 2, 2)) for count, seed in [(6000, 0), (3000, 1)])
     losses = []

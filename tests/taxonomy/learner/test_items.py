@@ -190,6 +190,11 @@ def test_any_small_table_gives_probabilities_and_a_risk_or_is_refused(cells, dro
     try:
         fitted = fit(rows, sample_rows=sample_rows, kind=kind, kernel="linear")
     except InputError:
+        weighted = rows[rows["weight"] > 0] if "weight" in rows else rows
+        has_one_group = "group" in rows and weighted["group"].nunique() == 1
+        has_few_rows = len(weighted) < 10 or (sample_rows == 10 and len(weighted) < len(rows))
+        has_no_tree = rows["label"].nunique() == 1
+        assert has_one_group or has_few_rows or has_no_tree
         return
     np.testing.assert_allclose(probabilities_of(fitted.classifier, rows).sum(axis=1), 1, atol=1e-4)
     assert fitted.label_loss.sum() == pytest.approx(fitted.summary.held_out.risk)
