@@ -20,7 +20,7 @@ from llp_spark.features.rows import BAD_WEIGHT, Fingerprint, Rows
 MAX_BAGS = 10_000_000
 MAX_VECTOR_LENGTH = 2**24
 
-# `BagCounts` are merged once this many parts wait, or this many more keys than were merged before.
+# `BagCounts` are merged once this many parts wait, or the waiting keys outnumber the merged ones by this many.
 _WAITING_PARTS = 500
 _WAITING_KEYS = 100_000
 
@@ -43,7 +43,7 @@ class BagCounts:
     """The size of each bag. Counts add up; each list has an entry for each part, and the parts are merged now and then.
 
     sums: bags × 2, the individuals and their weight.
-    group_ranges: bags × 2, the least hash of its rows' groups and the greatest with its bits flipped, so that both
+    group_ranges: bags × 2, the least hash of a bag's rows' groups and the greatest with its bits flipped, so that both
         merge by their minimum. Without a group column it is bags × 0.
     """
 

@@ -30,9 +30,10 @@ _HASHED_CELL = 0.5  # Saved format: what a value's sparse column holds, where a 
 
 @dataclass(frozen=True)
 class Category(PickledWithoutCaches):
-    """One dense column for each of the common `levels`, and a sparse one for each hash bucket in `kept`.
+    """A column for each value that was common enough. A row fills at most one.
 
-    kept: sorted.
+    levels: the commonest values, each of which has a dense column.
+    kept: the sorted hash buckets of the others, each of which has a sparse column.
     apart: the keys of values whose spellings the fit told apart; see `respelling.py`. Any other value is one however
         it is spelt. None in formats 1 and 2, which take every value as it is written.
     """
@@ -61,6 +62,7 @@ class Category(PickledWithoutCaches):
         return places
 
     def _look_up(self, values: pa.Array) -> np.ndarray:
+        """As `_find`: first by the value as it is written, and then by its hash."""
         places = np.full((2, len(values)), -1, np.int32)
         if not self.levels and not len(self.kept):
             return places
@@ -108,8 +110,8 @@ class Category(PickledWithoutCaches):
 class Numerals(Category):
     """Strings that spell numbers or dates in this `form`, which formats 1 and 2 stored as a string.
 
-    Their dense columns are the `scaler`'s, and they have no `levels`.
-    Words and bounds among them are hashed as well, and so are whole numbers, which may be codes.
+    Their dense columns are the `scaler`'s, and they have no `levels`. Words and bounds among them are hashed as well,
+    and so are whole numbers, which may be codes.
     """
 
     form: Form | str

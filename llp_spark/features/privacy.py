@@ -58,7 +58,7 @@ def blank_lone_values(rows: np.ndarray) -> None:
 class Holders:
     """Tells whether enough different rows hold a sparse column for it to be stored. Holders add up.
 
-    Each of the `width` columns has a word of 64 bits, in which every row that holds it has set the one of `row_bits`.
+    Each of the `width` columns has a word of 64 bits, in which every row that holds it has set its `row_bits`.
     Copies set the same bit, so five bits prove five different rows, in any order and on any number of machines.
     Five rows set five bits 85% of the time, and six rows 99%.
 

@@ -53,7 +53,7 @@ def back_off(
         if has_repeats:
             np.add.at(own, class_places, probabilities[rows].T)
         else:
-            own[class_places] = probabilities[rows].T  # much faster
+            own[class_places] = probabilities[rows].T  # faster
         mass = shape.subtree_sums(own)
         if inner_classes is None:
             answers[rows], held[rows] = _deepest(shape, mass, bar)

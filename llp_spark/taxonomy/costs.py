@@ -47,12 +47,10 @@ class Costs:
         own = np.asarray(counts, float)
         under = tree.subtree_sums(own)
         are_whole = (own == np.round(own)).all()
-        # For each node: whether a row with that label can be taken out of the counts; H(n); H(n − 1); and H of the
-        # label's own rows, less that row where it can be taken out.
-        self._counted = (own >= 1) & are_whole & (kind != HELD_OUT)
-        self._with_row = harmonic(under)
-        self._without_row = harmonic(np.maximum(under - 1, 0))
-        self._label = harmonic(own - self._counted)
+        self._counted = (own >= 1) & are_whole & (kind != HELD_OUT)  # whether a row with this label can be taken out
+        self._with_row = harmonic(under)  # H(n)
+        self._without_row = harmonic(np.maximum(under - 1, 0))  # H(n − 1)
+        self._label = harmonic(own - self._counted)  # the last term of the cost
 
     def between(self, labels: ArrayLike, nodes: ArrayLike, common: np.ndarray | None = None) -> np.ndarray:
         """The cost of each pair of positions, which broadcast. Pass their `common` ancestors if they are known."""

@@ -1,8 +1,10 @@
 """From labelled rows to a classifier. Start at `learn`."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
@@ -19,7 +21,7 @@ from llp_spark.taxonomy.learner.cost_sensitive import CostSensitive
 from llp_spark.taxonomy.learner.counts import ClassCounts
 from llp_spark.taxonomy.learner.grading import grade
 from llp_spark.taxonomy.learner.holdout.folds import Folds, deal_folds
-from llp_spark.taxonomy.learner.holdout.views import views_of
+from llp_spark.taxonomy.learner.holdout.views import View, views_of
 from llp_spark.taxonomy.learner.passes import Passes
 from llp_spark.taxonomy.learner.probabilistic import Probabilistic
 from llp_spark.taxonomy.learner.summary import FittedTaxonomy, TaxonomySummary
@@ -52,13 +54,12 @@ def learn(data: Dataset, tree: Tree, labels: np.ndarray, settings: TaxonomySetti
     encoder = fit_encoder(data.features, data.survey, data.sample_weights, _parameters_per_feature(classes, settings))
 
     # 1. Deal the sample to folds, keeping the rows of one item together.
-    rows = data.piece.rows
-    views = views_of(encoder, *encoder.encode(rows.columns)) if rows.groups is None else []
+    views, wide = _encode_sample(data, encoder)
     folds = deal_folds(data, encoder, views)
 
     # 2. Count each class's sparse features, which settles the parameters that the model needs.
     passes = None if data.complete else Passes(data, encoder, classes, views, folds)
-    counts = _count_sample(data, encoder, classes) if passes is None else passes.counts
+    counts = _count_sample(data, wide, classes) if passes is None else passes.counts
 
     # 3. On the sample, choose the kernel's bandwidth and the penalty by held-out rows.
     trial = _choose_settings(data, encoder, classes, folds, counts, settings)
@@ -82,8 +83,15 @@ def _parameters_per_feature(classes: Classes, settings: TaxonomySettings) -> int
     return len(classes.tree)
 
 
-def _count_sample(data: Dataset, encoder: Encoder, classes: Classes) -> ClassCounts:
-    _, wide = encoder.encode(data.piece.rows.columns)
+def _encode_sample(data: Dataset, encoder: Encoder) -> tuple[list[View], sparse.csr_array | None]:
+    """The views in which near copies are sought, unless the user named groups; and the sparse features."""
+    rows = data.piece.rows
+    dense, wide = encoder.encode(rows.columns)
+    views = views_of(encoder, dense, wide) if rows.groups is None else []
+    return views, wide
+
+
+def _count_sample(data: Dataset, wide: sparse.csr_array | None, classes: Classes) -> ClassCounts:
     ranks, weights = classes.by_rank(data.sample_bags, data.sample_weights)
     return ClassCounts.of_cells(wide, ranks, weights, len(classes))
 
@@ -97,16 +105,10 @@ def _choose_settings(
     if not _has_bandwidth(encoder, settings):
         narrower = []
 
+    fit_map = partial(fit_feature_map, encoder, data.piece.rows, data.sample_weights, settings.kernel, seed=data.seed)
+
     def attempt(bandwidth: float) -> TaxonomyTrial:
-        feature_map = fit_feature_map(
-            encoder,
-            data.piece.rows,
-            data.sample_weights,
-            settings.kernel,
-            settings.kernel_features,
-            bandwidth,
-            data.seed,
-        )
+        feature_map = fit_map(settings.kernel_features, bandwidth)
         sample = RankedSample.of(data, classes, feature_map, bandwidth)
         learner = _learner(settings.method, classes, counts, sample.rows.design.dense_width)
         return choose_variance(learner, sample, folds, len(classes), variances)
