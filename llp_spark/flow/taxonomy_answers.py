@@ -1,4 +1,6 @@
-"""A taxonomy classifier's answers, as the Arrow array that goes back to Spark."""
+"""A taxonomy classifier's probabilities and answers for a batch of rows."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,28 @@ FIELDS = ("predicted_label", "predicted_probability", "likeliest_label", "likeli
 _LEAST_LOG = -700.0  # so that no probability is zero, and each has a logarithm
 
 
+def probability_blocks(
+    classifier: Classifier, ranks: list[int], batch: pa.RecordBatch
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """A few rows at a time, which bounds the memory: their place, rows × classes, and which cannot be scored.
+
+    ranks: each class's position among the classifier's, in the order that the probabilities are to have.
+    """
+    encoder = classifier.feature_map.encoder
+    done = 0
+    for piece in slices(batch):
+        columns, faults = read_columns(piece, encoder.features, encoder.vector_lengths)
+        unusable = np.zeros(len(piece), bool)
+        for fault in faults:
+            unusable |= fault.rows
+        for logs in classifier.log_probabilities(columns):
+            probabilities = np.exp(np.maximum(logs[:, ranks], _LEAST_LOG), dtype=np.float64)
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+            yield slice(done, done + len(logs)), probabilities, unusable[: len(logs)]
+            unusable = unusable[len(logs) :]
+            done += len(logs)
+
+
 def answer_struct(
     classifier: Classifier,
     edge_weights: np.ndarray,
@@ -22,9 +46,8 @@ def answer_struct(
 ) -> pa.Array:
     """A struct of `FIELDS` and, if asked for, `probability`. They are null for a row that cannot be scored.
 
-    ranks: each class's position among the classifier's, in the order that `index` and `probability` are to have.
+    ranks: see `probability_blocks`. `index` counts in their order too.
     """
-    encoder = classifier.feature_map.encoder
     class_nodes = classifier.class_nodes[ranks]
     answers = np.empty(batch.num_rows, np.int32)
     answer_probability = np.empty(batch.num_rows)
@@ -33,23 +56,15 @@ def answer_struct(
     all_probabilities = np.empty((batch.num_rows if with_probability else 0, len(ranks)))
     unusable = np.zeros(batch.num_rows, bool)
 
-    done = 0
-    for piece in slices(batch):
-        columns, faults = read_columns(piece, encoder.features, encoder.vector_lengths)
-        for fault in faults:
-            unusable[done : done + len(columns)] |= fault.rows
-        for logs in classifier.log_probabilities(columns):  # a block of rows at a time, which bounds the memory
-            rows = slice(done, done + len(logs))
-            probabilities = np.exp(np.maximum(logs[:, ranks], _LEAST_LOG), dtype=np.float64)
-            probabilities /= probabilities.sum(axis=1, keepdims=True)
-            answers[rows], answer_probability[rows] = back_off(
-                classifier.tree, class_nodes, probabilities, threshold, edge_weights
-            )
-            likeliest[rows] = probabilities.argmax(axis=1)
-            likeliest_probability[rows] = probabilities.max(axis=1)
-            if with_probability:
-                all_probabilities[rows] = probabilities
-            done = rows.stop
+    for rows, probabilities, block_unusable in probability_blocks(classifier, ranks, batch):
+        answers[rows], answer_probability[rows] = back_off(
+            classifier.tree, class_nodes, probabilities, threshold, edge_weights
+        )
+        likeliest[rows] = probabilities.argmax(axis=1)
+        likeliest_probability[rows] = probabilities.max(axis=1)
+        unusable[rows] = block_unusable
+        if with_probability:
+            all_probabilities[rows] = probabilities
 
     nodes = pa.array(classifier.tree.nodes)
     fields = {

@@ -4,7 +4,7 @@ import logging
 import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import quote_some
-from llp_spark.features.batches import matrix_of, narrow_slices
 from llp_spark.features.encoder import Encoder
 from llp_spark.flow.feature_types import check_meaning, check_type
 from llp_spark.flow.first_rows import LOOKED_AT, FirstRows
@@ -25,6 +24,7 @@ from llp_spark.flow.models import (
     saved_document,
 )
 from llp_spark.flow.options import ScoringOptions
+from llp_spark.flow.taxonomy_answers import probability_blocks
 from llp_spark.local.csv_cells import as_fitted
 from llp_spark.local.features import feature_inputs, fitted_column, type_of
 from llp_spark.local.messages import naming_keywords
@@ -212,24 +212,15 @@ class LocalTaxonomyModel(TaxonomyModelBase, LocalModel):
     threshold = LEAST_COST
 
     def _probabilities(self, batch: pa.RecordBatch) -> np.ndarray:
-        probabilities = np.full((len(batch), len(self.classes)), np.nan)
-        done = 0
-        for answers in self._answers(batch, LEAST_COST, with_probability=True):
-            lists = answers.field("probability")
-            scored = np.flatnonzero(lists.is_valid().to_numpy(zero_copy_only=False))
-            if len(scored):
-                probabilities[done + scored] = matrix_of(lists.drop_null())
-            done += len(lists)
+        probabilities = np.empty((len(batch), len(self._ranks)))
+        for rows, block, unusable in probability_blocks(self.fitted.classifier, list(self._ranks.values()), batch):
+            block[unusable] = np.nan
+            probabilities[rows] = block
         return probabilities
 
     def _labels(self, batch: pa.RecordBatch, threshold: float | None) -> np.ndarray:
-        pieces = self._answers(batch, LEAST_COST if threshold is None else threshold, with_probability=False)
-        labels = pa.chunked_array([answers.field("predicted_label") for answers in pieces], pa.string())
-        return labels.to_numpy()
-
-    def _answers(self, batch: pa.RecordBatch, threshold: float, with_probability: bool) -> Iterator[pa.Array]:
-        width = len(self.classes) if with_probability else 1
-        return map(self._answering(threshold, with_probability), narrow_slices([batch], width))
+        answer = self._answering(LEAST_COST if threshold is None else threshold, with_probability=False)
+        return answer(batch).field("predicted_label").to_numpy(zero_copy_only=False)
 
 
 _CLASS_OF_KIND: dict[str, Any] = {model.kind: model for model in (LocalProportionsModel, LocalTaxonomyModel)}

@@ -36,7 +36,7 @@ def back_off(
 
     # Work in the part of the tree that lies above the classes.
     used = tree.with_ancestors(class_nodes)
-    shape = Shape(tree.parents_among(used))
+    shape = tree if len(used) == len(tree) else Shape(tree.parents_among(used))  # a tree keeps its tables
     class_places = np.searchsorted(used, np.asarray(class_nodes))
     has_repeats = len(np.unique(class_places)) < len(class_places)
     bar = threshold * (1 + _TIE_ROUNDINGS * float(np.finfo(dtype).eps))
