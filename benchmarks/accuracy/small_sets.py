@@ -8,15 +8,16 @@ rows, which no user could pick.
 import argparse
 
 import numpy as np
-from llp_spark.solver.fit_loss import solve_on_sample
 
-from benchmarks import local_fit
+from benchmarks.accuracy import totals_only
 from benchmarks.accuracy.grading import grade, grade_fitted
+from benchmarks.accuracy.shares import columns_of
 from benchmarks.data import baggings, public_sets
-from llp_spark.features.columns import read_columns
-from llp_spark.proportions.bags.classes import class_scores
-from llp_spark.proportions.fit import fit_proportions
-from llp_spark.proportions.mean_map.loss import MeanMap
+from llp_spark.proportions.bags.classes import class_scores, constant_parameters
+from llp_spark.proportions.choosing.mapping import SampleMapper
+from llp_spark.proportions.mean_map.algorithm import fit_mean_map
+from llp_spark.proportions.mean_map.loss import mean_map_of
+from llp_spark.proportions.mean_map.rows import ROUGH, DriverRows
 from llp_spark.solver.objective import softmax
 
 SETS = ("ionosphere", "pima", "australian", "breastcancer", "wdbc", "adult", "dna", "digits", "sms")
@@ -24,12 +25,11 @@ PENALTIES = 10.0 ** -np.arange(0.5, 6.1, 0.5)
 MOST_ROWS = 12_000
 
 
-class SoftLabels(MeanMap):
+def by_soft_labels(mean_map, rows, penalty, start):
     """Logistic regression in which each row's label is its bag's shares."""
-
-    def linear_term(self, statistics):
-        gram, sums = statistics
-        return sums @ (self.label_basis - self.label_basis.mean(axis=0)) / gram.sum()
+    gram, sums = rows.sum_bags()
+    contrasts = mean_map.label_basis - mean_map.label_basis.mean(axis=0)
+    return rows.minimise(sums @ contrasts / gram.sum(), penalty, start)
 
 
 def split(name, kind, seed):
@@ -42,15 +42,16 @@ def split(name, kind, seed):
     return training.drop(columns=hidden), bags, test.drop(columns=hidden)
 
 
-def along_penalties(problem, features, loss, test):
-    """The grades at each of the penalties."""
-    described, table = local_fit.as_arrow(test)
-    design = features.map.design(read_columns(table.combine_chunks().to_batches()[0], described)[0])
-    point, grades = loss.start(features.map.width), []
+def along_penalties(model, features, mean_map, method, test):
+    """The grades of `method` at each of the penalties."""
+    design = features.map.design(columns_of(model, test))
+    rows = DriverRows.of(mean_map, features.sample, features.sample.weights, ROUGH)
+    point = constant_parameters(features.map.width, mean_map.target_shares, mean_map.label_basis)
+    grades = []
     for penalty in PENALTIES:
-        point = solve_on_sample(loss, features.sample, features.sample.weights, penalty, point)
-        probabilities = softmax(class_scores(design.dot(point), loss.label_basis))[0]
-        grades.append(grade(problem.totals.classes, probabilities, test["label"]))
+        point = method(mean_map, rows, penalty, point).parameters
+        probabilities = softmax(class_scores(design.dot(point), mean_map.label_basis))[0]
+        grades.append(grade(model.classes, probabilities, test["label"]))
     return np.array(grades)
 
 
@@ -59,13 +60,13 @@ def run(name, kind, seeds):
     found = {"true labels": [], "soft labels": [], "mean map": [], "llp-spark": []}
     for seed in seeds:
         training, bags, test = split(name, kind, seed)
-        found["true labels"].append(grade_fitted(local_fit.fit(training, training["label"]), test))
-        problem = local_fit.problem(training, bags)
-        found["llp-spark"].append(grade_fitted(fit_proportions(problem), test))
-        features, loss = problem.features(1.0), problem.mean_map
-        soft = SoftLabels(loss.mixing, loss.in_target, loss.target_shares, loss.label_basis, loss.gram)
-        found["mean map"].append(along_penalties(problem, features, loss, test))
-        found["soft labels"].append(along_penalties(problem, features, soft, test))
+        found["true labels"].append(grade_fitted(totals_only.fit(training, training["label"]), test))
+        model = totals_only.fit(training, bags)
+        found["llp-spark"].append(grade_fitted(model, test))
+        problem = totals_only.problem(training, bags)
+        features = SampleMapper.of(problem.data, problem.evidence, problem.settings)(problem.evidence)
+        for peer, method in {"mean map": fit_mean_map, "soft labels": by_soft_labels}.items():
+            found[peer].append(along_penalties(model, features, mean_map_of(problem.evidence), method, test))
     means = {method: np.atleast_2d(np.mean(grades, axis=0)).min(axis=0) for method, grades in found.items()}
     return {
         method: grades - (0 if method == "true labels" else means["true labels"]) for method, grades in means.items()

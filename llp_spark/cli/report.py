@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +16,15 @@ from llp_spark.cli.options import (
     data_options,
 )
 from llp_spark.cli.session import get_session
-from llp_spark.cli.taxonomy import label_options, prediction_columns, risk_text_cols, weights_option
-from llp_spark.cli.taxonomy_options import having_read, pop_taxonomy, tree_summary
+from llp_spark.cli.taxonomy.options import (
+    having_read,
+    label_options,
+    pop_taxonomy,
+    prediction_columns,
+    read_labelled,
+    tree_summary,
+    weights_option,
+)
 from llp_spark.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,12 +46,23 @@ def command(model_path: str | None, output: str, overwrite: bool, **options: Any
     """Write a page about a model, or about a taxonomy and predictions in it."""
     _check_subject(model_path, options)
     _check_output(output, overwrite)
-    spark = get_session()
-    from llp_spark.ml.persistence import load_model
     from llp_spark.report.page import Report
 
-    Report(_taxonomy_or_risks(spark, options) if model_path is None else load_model(model_path, spark)).save(output)
+    subject = _taxonomy_or_risks(get_session(), options) if model_path is None else _model(model_path)
+    Report(subject).save(output)
     click.echo(f"Wrote {output}.")
+
+
+def _model(path: str) -> Any:
+    """A folder of this machine needs no Spark. Any other path is Spark's to find, if there is a Spark."""
+    if os.path.exists(os.path.expanduser(path)) or not find_spec("pyspark"):
+        from llp_spark.local.models import load
+
+        return load(path)
+    spark = get_session()
+    from llp_spark.ml.persistence import load_model
+
+    return load_model(path, spark)
 
 
 def _check_subject(model_path: str | None, options: dict[str, Any]) -> None:
@@ -70,15 +90,12 @@ def _check_output(output: str, overwrite: bool) -> None:
 
 
 def _taxonomy_or_risks(spark: SparkSession, options: dict[str, Any]) -> Any:
-    from llp_spark.tables.sources import read_source
-
     taxonomy = pop_taxonomy(spark, options, options["encoding"])
     if options["weights"] is not None:
         taxonomy = taxonomy.with_weights(options["weights"], spark)
-    labels, named = options["label_col"], options["prediction_cols"]
-    ids = [*labels, *(risk_text_cols(options) if named else ())]
-    counts = [options["count_col"]] if options["count_col"] else None
-    frame = read_source(spark, options["data"], options["where"], options["encoding"], ids, number_cols=counts).frame
+    labels = options["label_col"]
+    named = options["prediction_cols"]
+    frame = read_labelled(spark, options).frame
     predictions = prediction_columns(frame, named or ())
     if not named:
         subject: Any = taxonomy.calibrate(frame, labels, options["count_col"])

@@ -2,8 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,13 +12,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from llp_spark.engine.inputs.features import feature_inputs, select_inputs
+from llp_spark.engine.inputs.groups import BagColumns
 from llp_spark.engine.passes.changes import Watched
 from llp_spark.engine.proportions.bag_shifts import DOUBTS, SHIFT, PerRow, find_shifts, joined_shifts
 from llp_spark.engine.proportions.group_sums import WEIGHT
 from llp_spark.engine.proportions.joined_totals import JoinedTotals, read_or_join
 from llp_spark.engine.proportions.whole_bags import check_own_filter
 from llp_spark.features.batches import list_array, matrix_of
-from llp_spark.ml.proportions_params import ProportionsParams
+from llp_spark.flow.options import TotalsOptions
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, Targets, carried, sample_limit
@@ -32,8 +32,10 @@ log = logging.getLogger("llp_spark")
 
 @dataclass(frozen=True)
 class Adjustment:
-    """From a batch with the columns `inputs`, each row's `shifts`, and its bag's `doubts` as `Targets` gives them.
+    """How to adjust rows' scores so that they add up to known or estimated shares.
 
+    inputs: the columns that `shifts` and `doubts` read from a batch.
+    shifts, doubts: give each row its adjustments, and its bag's doubts as `Targets` has them.
     frame: the rows from which `inputs` are read. They may have gained columns, which `finished` takes away.
         Reading them fails if they are no longer those that the shifts were found for.
     """
@@ -52,18 +54,18 @@ def fitted_bag_cols(fitted: FittedProportions) -> list[str]:
 
 
 def adjust(
-    fitted: FittedProportions, frame: DataFrame, proportions: Any, layout: Mapping[str, Any], weight: dict[str, Column]
+    fitted: FittedProportions, frame: DataFrame, proportions: Any, options: TotalsOptions, weight: dict[str, Column]
 ) -> Adjustment:
-    """Count the bags and find their shifts. `layout` holds the estimator's params for reading proportions."""
-    params = ProportionsParams().setParams(**layout)
-    if not params.isSet("bagCol"):
-        params.setParams(bagCol=fitted_bag_cols(fitted))
-    key = params._bag_key(frame)[0]
+    """Count the bags and find their shifts. The bag columns are the fit's, unless `options` names others."""
+    if options.bag_col is None:
+        options = replace(options, bag_col=fitted_bag_cols(fitted))
+    bag_columns = BagColumns.of(frame, options.bag_names)
+    key = bag_columns.key
     bag = F.xxhash64(key)
     rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | weight | {BAG: bag})
     classes = fitted.summary.classes
-    job = Job(lambda names: [name for name in names if name in classes], partial(check_own_filter, frame, params))
-    reported, joined = read_or_join(frame, proportions, params, weight.get(WEIGHT), job)
+    job = Job(lambda names: [name for name in names if name in classes], partial(check_own_filter, frame, bag_columns))
+    reported, joined = read_or_join(frame, proportions, bag_columns, options.layout, weight.get(WEIGHT), job)
     guarded = Watched(rows).guard(frame)
     if joined is not None:
         Targets.check_classes(joined.form.classes, classes)
@@ -88,15 +90,18 @@ def _shifts_of_collected(
     fitted: FittedProportions, rows: DataFrame, bags: pa.Table, totals: Totals
 ) -> tuple[ByGroup, ByGroup]:
     """`bags` has each one's `size`, in the order of BAG."""
-    hashes, targets = bags.column(BAG).to_numpy(), Targets.of(totals, fitted.summary.classes)
+    hashes = bags.column(BAG).to_numpy()
+    targets = Targets.of(totals, fitted.summary.classes)
     shifts = find_shifts(rows, fitted.predictor(), hashes, bags.column("size").to_numpy(), targets)
     return shifts, ByGroup(hashes, targets.doubts(totals.rows).astype(np.float32))
 
 
 def _shifts_of_joined(fitted: FittedProportions, rows: DataFrame, joined: JoinedTotals) -> DataFrame:
     """Huge bags need several rounds, but are few, so the driver takes those."""
-    classes, limit = fitted.summary.classes, sample_limit(len(fitted.summary.classes))
-    table, is_huge = joined.table.select(F.xxhash64("key").alias(BAG), "size", TOTALS), F.col("size") > limit
+    classes = fitted.summary.classes
+    limit = sample_limit(len(fitted.summary.classes))
+    table = joined.table.select(F.xxhash64("key").alias(BAG), "size", TOTALS)
+    is_huge = F.col("size") > limit
     shifts = joined_shifts(rows, fitted.predictor(), classes, table.where(~is_huge).drop("size"), joined.form)
     if joined.census.largest <= limit:
         return shifts

@@ -13,20 +13,9 @@ from llp_spark.proportions.bags.totals import Totals, show_key
 from llp_spark.readers.cells import column_of
 from llp_spark.readers.keys import KeyField, locate, spell_keys
 from llp_spark.readers.totals.read import ReportedProportions, read_proportions
-from llp_spark.tables.names import as_list
 
 TARGET_KEY = "\x1ethe target"  # the rows of another table travel as one more bag
-
-
-def to_bag_names(value: Any) -> list[Any]:
-    """One name or several, as text. A name with several parts becomes a list."""
-    return [list(map(str, name)) if isinstance(name, tuple | list) else str(name) for name in as_list(value)]
-
-
-def to_shares(value: Any) -> Any:
-    if hasattr(value, "items"):
-        return {str(name): np.asarray(share).tolist() for name, share in value.items()}
-    return np.asarray(value).tolist()
+_BAGS_SHOWN = 5
 
 
 def named_bags(names: Sequence[Any], fields: Sequence[KeyField], keys: pa.Array) -> np.ndarray:
@@ -37,8 +26,9 @@ def named_bags(names: Sequence[Any], fields: Sequence[KeyField], keys: pa.Array)
     columns = [column_of(cells) for cells in zip(*parts, strict=True)]
     wanted = spell_keys(columns, fields, keys, lambda _: "in --target-bags").fill_null("").unique()
     found, _ = locate(keys, wanted, fields)
-    if absent := [show_key(key) for key in np.delete(wanted.to_numpy(zero_copy_only=False), found[found >= 0])]:
-        known = quote_some(map(show_key, keys[:5].to_pylist()), len(keys))
+    unmatched = np.delete(wanted.to_numpy(zero_copy_only=False), found[found >= 0])
+    if absent := list(map(show_key, unmatched)):
+        known = quote_some(map(show_key, keys[:_BAGS_SHOWN].to_pylist()), len(keys))
         raise InputError(f"The target bags {quote_some(absent)} have no rows. Name some of the data's: {known}.")
     return found >= 0
 
@@ -70,7 +60,8 @@ def match_with_target(
     is_target = pc.equal(keys, TARGET_KEY).to_numpy(zero_copy_only=False)
     if not is_target.any():
         raise InputError("The target table has no rows. Check --target-data.")
-    others, at = reported.match(keys.filter(~is_target), rows[~is_target]), int(is_target.argmax())
+    others = reported.match(keys.filter(~is_target), rows[~is_target])
+    at = int(is_target.argmax())
     shares = read_target_shares(given, others.classes)
     totals = replace(
         others,

@@ -10,8 +10,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from benchmarks.data.items import CLASSES, measurements, reviews, titles
 from llp_spark.errors import InputError
 from llp_spark.taxonomy.learner.blend import HeldOutChoices, fit_blend
-from llp_spark.taxonomy.learner.copies import MOST_COPIES, Pairs
 from llp_spark.taxonomy.learner.fit import METHODS
+from llp_spark.taxonomy.learner.holdout.copies import Pairs
+from llp_spark.taxonomy.learner.tuning import MOST_COPIES
 from tests.taxonomy.learning import answers_of, fitted_in_memory, probabilities_of, risks_of
 
 ROOT_RISK = np.log(len(CLASSES))
@@ -189,6 +190,11 @@ def test_any_small_table_gives_probabilities_and_a_risk_or_is_refused(cells, dro
     try:
         fitted = fit(rows, sample_rows=sample_rows, kind=kind, kernel="linear")
     except InputError:
+        weighted = rows[rows["weight"] > 0] if "weight" in rows else rows
+        has_one_group = "group" in rows and weighted["group"].nunique() == 1
+        has_few_rows = len(weighted) < 10 or (sample_rows == 10 and len(weighted) < len(rows))
+        has_no_tree = rows["label"].nunique() == 1
+        assert has_one_group or has_few_rows or has_no_tree
         return
     np.testing.assert_allclose(probabilities_of(fitted.classifier, rows).sum(axis=1), 1, atol=1e-4)
     assert fitted.label_loss.sum() == pytest.approx(fitted.summary.held_out.risk)

@@ -1,0 +1,149 @@
+"""`llp-spark fit`: learn row labels from the bags' totals, and save the model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from llp_spark.cli.options import (
+    NAMES,
+    as_params,
+    data_options,
+    feature_options,
+    json_option,
+    number_cols_of,
+    option_group,
+    penalty_option,
+    saving_options,
+)
+from llp_spark.cli.proportions.options import proportions_options, with_encoding
+from llp_spark.cli.session import get_session
+from llp_spark.cli.summary import emit, origin
+from llp_spark.cli.taxonomy.options import form_option
+from llp_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from llp_spark.ml.model import LabelProportionModel
+
+
+def _shares(context: click.Context, option: click.Parameter, pairs: list[str] | None) -> dict[str, str] | None:
+    """Each class's share, from pairs such as spam=0.2. A class's name may itself hold an equals sign."""
+    if pairs is None:
+        return None
+    shares = {name.strip(): value for name, _, value in (pair.rpartition("=") for pair in pairs)}
+    if "" in shares or len(shares) < len(pairs):
+        raise click.BadParameter("Give each class once, as in spam=0.2,ham=0.8.")
+    return shares
+
+
+_target_options = option_group(
+    click.option("--target-bags", type=NAMES, help="The bags whose shares the model is to match.  [default: all]"),
+    click.option("--target-data", metavar="SRC", help="Instead of --target-bags, another table of rows."),
+    click.option("--target-proportions", type=NAMES, callback=_shares, help="Its shares, as in spam=0.2,ham=0.8."),
+)
+
+
+@click.command("fit")
+@data_options(instead="--statistics")
+@click.option("--statistics", metavar="SRC", help="Instead of --data, what aggregate stored. --where picks periods.")
+@click.option("--bag-col", type=NAMES, help="The column, or columns, that name each row's bag.")
+@proportions_options
+@saving_options
+@click.option("--method", type=click.Choice(["auto", "mean-map", "likelihood"]), help="[default: auto]")
+@feature_options()
+@penalty_option
+@click.option("--group-col", type=NAMES, help="Bags that share these columns are held out together.")
+@_target_options
+@click.option("--taxonomy", metavar="SRC", help="How the classes are related, as a tree.")
+@form_option
+@click.option("--class-order", type=NAMES, help="Instead of a taxonomy, the classes from lowest to highest.")
+@click.option(
+    "--max-share-error",
+    type=click.FloatRange(0, 1),
+    help="Fail, and save nothing, if held-out bags' shares are missed by more: 0.05 is five points.",
+)
+@click.option(
+    "--min-verdict",
+    type=click.Choice(["uninformative", "cautious", "confident"]),
+    default="cautious",
+    show_default=True,
+    help="The least verdict that may replace a saved model.",
+)
+@json_option
+def command(
+    data: str | None,
+    statistics: str | None,
+    where: str | None,
+    encoding: str,
+    model_path: str,
+    overwrite: bool,
+    target_data: str | None,
+    max_share_error: float | None,
+    min_verdict: str,
+    json_path: str | None,
+    **options: Any,
+) -> None:
+    """Learn each row's class from the totals of its bag."""
+    params = as_params(with_encoding(options, encoding))
+    _check_sources(data, statistics, target_data, params)
+    spark = get_session()
+    from llp_spark.flow.proportions import share_error_objection
+    from llp_spark.ml.increments.statistics import BagStatistics
+    from llp_spark.tables.model_folder import check_can_save
+
+    replaces = check_can_save(spark, model_path, overwrite, [data, statistics, target_data, params["proportions"]]) > 0
+    if data is None:
+        model = BagStatistics(spark, str(statistics)).fit(where, **params)
+    else:
+        model = _fit_rows(spark, params, data, where, encoding, target_data)
+    summary = model.summary
+
+    refusal = None if max_share_error is None else share_error_objection(summary, max_share_error)
+    if replaces:  # the save would refuse too, but before the summary is shown
+        refusal = refusal or model._objection({"minverdict": min_verdict})
+    text = str(summary)
+    if refusal is None:
+        writer = model.write().option("minVerdict", min_verdict)
+        (writer.overwrite() if overwrite else writer).save(model_path)
+        text += f"\n{'Saved':<12}{model_path}"
+    record = origin("fit", summary.source, where, summary.source_version)
+    record |= {"model": model_path, "model_uid": model.uid, "saved": refusal is None}
+    emit(text, summary.to_dict() | record, json_path)
+    if refusal:
+        raise InputError(f"{refusal} Nothing was saved to {model_path}.")
+
+
+def _check_sources(
+    data: str | None, statistics: str | None, target_data: str | None, params: Mapping[str, Any]
+) -> None:
+    """Refuse, before Spark starts, options that do not say what to fit."""
+    if (data is None) == (statistics is None):
+        raise click.UsageError("Give either '--data' or '--statistics'.")
+    if statistics is not None and target_data is not None:
+        raise click.UsageError("'--target-data' needs the rows, which statistics do not hold. Fit with '--data'.")
+    if "proportions" not in params:
+        raise click.UsageError("Missing option '--proportions'.")
+    if data is not None and "bagCol" not in params:  # statistics know their own
+        raise click.UsageError("Missing option '--bag-col'.")
+
+
+def _fit_rows(
+    spark: SparkSession, params: Mapping[str, Any], data: str, where: str | None, encoding: str, target_data: str | None
+) -> LabelProportionModel:
+    from llp_spark.ml.classifier import LabelProportionClassifier
+    from llp_spark.tables.sources import read_source
+
+    estimator = LabelProportionClassifier(**params)
+    feature_cols = params.get("featuresCol", [])
+    key_cols = [name for name in params["bagCol"] if name not in feature_cols]  # a feature keeps its type
+    text_cols = [*key_cols, *estimator["textCols"], *estimator["categoryCols"]]
+    read = partial(read_source, spark, encoding=encoding, text_cols=text_cols, number_cols=number_cols_of(params))
+    source = read(data, where)
+    if target_data is not None:
+        estimator.setParams(target=read(target_data).frame)
+    return estimator.fit(source.frame).record_source(source, where)

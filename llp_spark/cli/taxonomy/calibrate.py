@@ -1,0 +1,149 @@
+"""`llp-spark taxonomy weights`, `costs` and `risk`: the commands that calibrate a taxonomy to a corpus."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from llp_spark.cli.options import NAMES, as_params, data_options, json_option, output_options, replace_option
+from llp_spark.cli.session import get_session
+from llp_spark.cli.summary import emit, origin
+from llp_spark.cli.taxonomy.options import (
+    having_read,
+    label_options,
+    pop_taxonomy,
+    prediction_columns,
+    read_labelled,
+    tree_summary,
+    weights_option,
+)
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from llp_spark.ml.taxonomy import Taxonomy
+    from llp_spark.taxonomy.tree import Tree
+
+_COSTS = click.Choice(["full", "figure-2", "held-out"])
+_ONE_FILE_ROWS = 2_000_000  # a result up to this size is written as one file
+
+
+@click.command()
+@data_options()
+@label_options
+@output_options
+@json_option
+def weights(**options: Any) -> None:
+    """Write each node's count, probability and weights."""
+    job = _Job("weights", options)
+    taxonomy = job.calibrate()
+    found = taxonomy.weights
+    summary = {
+        "rows": found.counts[0],
+        "nodes": len(found.tree),
+        "entropy": found.entropy,
+        "nodes_without_rows": (found.counts == 0).sum(),
+    }
+    text = (
+        "Counted {rows:,.12g} rows over {nodes:,} nodes, of which {nodes_without_rows:,} have none. "
+        "The labels' entropy is {entropy:.4f} nats."
+    )
+    job.finish(taxonomy.weights_table(job.spark), len(found.tree), found.tree, text.format(**summary), summary)
+
+
+@click.command()
+@data_options(instead="--weights")
+@label_options
+@weights_option
+@click.option("--cost", type=_COSTS, default="full", show_default=True, help="figure-2 is the paper's, as printed.")
+@output_options
+@json_option
+def costs(**options: Any) -> None:
+    """Write the cost of answering each node, for each label that occurs."""
+    if options["data"] is None and (options["weights"] is None or options["where"] is not None):
+        raise click.UsageError("Give --data; or --weights, without --where.")
+    job = _Job("costs", options)
+    # Given both, the data say which labels and nodes to price, and the stored weights set the prices.
+    seen = job.taxonomy if options["data"] is None else job.calibrate()
+    priced_by = seen if options["weights"] is None else job.taxonomy
+    labels = seen.labels
+    nodes = seen.tree.nodes
+    table = priced_by.cost_table(labels, nodes, cost=options["cost"], spark=job.spark)
+    text = f"Priced {len(labels):,} labels × {len(nodes):,} nodes with the {options['cost']} cost."
+    job.finish(table, len(labels) * len(nodes), seen.tree, text, {"labels": len(labels), "nodes": len(nodes)})
+
+
+@click.command()
+@data_options()
+@label_options
+@click.option(
+    "--prediction-cols",
+    type=NAMES,
+    default="predicted_label",
+    show_default=True,
+    help="The columns to score; each is compared with the first. Join one model's level columns with +.",
+)
+@weights_option
+@click.option("--group-col", type=NAMES, help="Rows that share this column's value are related.")
+@click.option("--cost", type=_COSTS, help="[default: full; with --weights, held-out]")
+@click.option(
+    "--estimator",
+    type=click.Choice(["exact", "l1", "aggregate"]),
+    help="The last two are the paper's.  [default: exact]",
+)
+@click.option("--seed", type=click.IntRange(0), help="Seed of the order in which those two draw rows.  [default: 0]")
+@output_options
+@replace_option
+@json_option
+def risk(**options: Any) -> None:
+    """Score columns of predictions, and tell whether one beats another."""
+    job = _Job("risk", options)
+    from llp_spark.engine.taxonomy.risk import risk_table
+
+    frame = job.read()
+    predictions = prediction_columns(frame, options["prediction_cols"])
+    settings = as_params({name: options[name] for name in ("count_col", "group_col", "cost", "estimator", "seed")})
+    risks = job.taxonomy.risk(frame, options["label_col"], predictions, **settings)
+    job.taxonomy = having_read(job.taxonomy, frame, [options["label_col"], *predictions])
+    table = risk_table(risks)
+    summary = {"rows": risks.label_rows.sum(), "scores": table.to_pylist()}
+    job.finish(job.spark.createDataFrame(table), len(table), risks.weights.tree, str(risks), summary)
+
+
+class _Job:
+    """What the three commands share. The output and the taxonomy are checked before any row is read."""
+
+    def __init__(self, name: str, options: dict[str, Any]) -> None:
+        self.spark = get_session()
+        self.options = options
+        from llp_spark.tables.output.destination import Destination
+
+        inputs = {role: options.get(role) for role in ("data", "taxonomy", "weights", "label_map")}
+        self.record = origin(f"taxonomy {name}", options["data"], options["where"], None) | inputs
+        self.destination = Destination(
+            self.spark, options["output"], options["overwrite"], options.get("replace_where"), inputs.values()
+        )
+        self.taxonomy = pop_taxonomy(self.spark, options, options["encoding"])
+        if inputs["weights"] is not None:
+            self.taxonomy = self.taxonomy.with_weights(inputs["weights"], self.spark)
+
+    def read(self) -> DataFrame:
+        source = read_labelled(self.spark, self.options)
+        self.record["data_version"] = source.version
+        return source.frame
+
+    def calibrate(self) -> Taxonomy:
+        """The taxonomy with the data's counts. The job notes which old nodes of the label map they leave unmatched."""
+        calibrated = self.taxonomy.calibrate(self.read(), self.options["label_col"], self.options["count_col"])
+        self.taxonomy = replace(self.taxonomy, unmatched=calibrated.unmatched)
+        return calibrated
+
+    def finish(self, result: DataFrame, rows: int, tree: Tree, text: str, summary: dict[str, Any]) -> None:
+        """Write the result, which has this many rows, and print the summary under a line about the tree."""
+        output = self.options["output"]
+        self.destination.write(result, small=rows <= _ONE_FILE_ROWS, metadata=self.record)
+        shape, facts = tree_summary(self.taxonomy, tree)
+        record = self.record | facts | summary | {"output": output}
+        emit(f"The tree has {shape}.\n{text}\nWrote {output}.", record, self.options["json_path"])
