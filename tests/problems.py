@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from llp_spark.data.dataset import SAMPLE_ROWS, Dataset
 from llp_spark.data.reducing import in_memory
-from llp_spark.features.columns import Feature
+from llp_spark.features.raw.columns import Feature
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.choosing.mapping import SampleMapper

@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy.special import expit, xlogy
 
 from llp_spark.data.reducing import reduce_batches
-from llp_spark.features.columns import Feature
+from llp_spark.features.raw.columns import Feature
 from llp_spark.flow.options import ProportionsOptions
 from llp_spark.flow.proportions import ProportionsFit
 from llp_spark.local.models import LocalProportionsModel

@@ -6,7 +6,7 @@ A model comes from `llp_spark.fit`.
 import numpy as np
 import pandas as pd
 
-from llp_spark.features.columns import read_columns
+from llp_spark.features.raw.columns import read_columns
 from llp_spark.proportions.bags.shifts import ScoredRows, solve_adjustments
 from llp_spark.proportions.prevalence import batches, subgroups
 

@@ -15,8 +15,8 @@ from benchmarks.speed import generated, harness
 from benchmarks.speed.generated import Shape
 from benchmarks.speed.harness import OURS, Bench, Race
 from llp_spark import LabelProportionClassifier, LabelProportionModel
-from llp_spark.features.batches import list_array
-from llp_spark.features.columns import Columns
+from llp_spark.features.raw.batches import list_array
+from llp_spark.features.raw.columns import Columns
 from llp_spark.proportions.mean_map.rows import TOLERANCE
 
 PEER = "MLlib on soft labels"

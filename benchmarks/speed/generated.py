@@ -11,7 +11,7 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from llp_spark.features.batches import list_array
+from llp_spark.features.raw.batches import list_array
 
 _FACTORS = 12
 _TERMS = 30

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from llp_spark.data.sample import Sample
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Columns, Feature, Strings
 from llp_spark.features.design import Design
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.hashing import hash_strings, mix
+from llp_spark.features.raw.columns import Columns, Feature, Strings
+from llp_spark.features.raw.hashing import hash_strings, mix
 from llp_spark.numerics import ratio
 
 FOLDS = 5

@@ -11,10 +11,10 @@ from llp_spark.data.bag_sample import FOLDS, Bags, BagSample, Block, bag_positio
 from llp_spark.data.reducing import Recut, Reduce, Result, add_up, larger_batches
 from llp_spark.data.survey import Problems, Survey, survey_batch
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
-from llp_spark.features.encoder import Encoder
+from llp_spark.features.encoders.encoder import Encoder
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.rows import Fingerprint, Rows
+from llp_spark.features.raw.columns import Feature
+from llp_spark.features.raw.rows import Fingerprint, Rows
 
 SAMPLE_ROWS = 40_000
 # Each block pays for a result as wide as the model. So a wide model with few outputs gets several batches at once.

@@ -12,16 +12,16 @@ from llp_spark.data.sample import Piece
 from llp_spark.data.survey import Survey
 from llp_spark.errors import InputError
 from llp_spark.features import tuning
-from llp_spark.features.columns import Feature, Strings
-from llp_spark.features.encoder import Category, Encoder, Numerals, SparseVector, Text
-from llp_spark.features.hashing import hash_strings
-from llp_spark.features.numerals import Form, NumberForm, find_form, says_more
-from llp_spark.features.privacy import LEAST_ROWS, Holders, different_rows
-from llp_spark.features.profile import with_profiles
-from llp_spark.features.respelling import ValueCounts, value_hashes
-from llp_spark.features.scaling import LEAST_SIZE, Scaler, fit_scaler
-from llp_spark.features.text import UNSPACED_SCRIPTS, bucket, split_words
-from llp_spark.features.vectors import Matrix, as_dense
+from llp_spark.features.drift.profile import with_profiles
+from llp_spark.features.encoders.encoder import Category, Encoder, Numerals, SparseVector, Text
+from llp_spark.features.encoders.respelling import ValueCounts, value_hashes
+from llp_spark.features.encoders.scaling import LEAST_SIZE, Scaler, fit_scaler
+from llp_spark.features.encoders.text import UNSPACED_SCRIPTS, bucket, split_words
+from llp_spark.features.raw.columns import Feature, Strings
+from llp_spark.features.raw.hashing import hash_strings
+from llp_spark.features.raw.numerals import Form, NumberForm, find_form, says_more
+from llp_spark.features.raw.privacy import LEAST_ROWS, Holders, different_rows
+from llp_spark.features.raw.vectors import Matrix, as_dense
 
 MAX_PARAMETERS = 2**24  # of the sparse features
 MAX_DENSE_COLUMNS = 8192

@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 
-from llp_spark.features.batches import slices
+from llp_spark.features.raw.batches import slices
 
 Result = TypeVar("Result")
 

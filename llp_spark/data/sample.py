@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from llp_spark.features import tuning
-from llp_spark.features.hashing import mix
-from llp_spark.features.rows import Rows
+from llp_spark.features.raw.hashing import mix
+from llp_spark.features.raw.rows import Rows
 
 NO_CUT = np.uint64(2**64 - 1)  # a cut above every hash
 _MOST_WAITING_BUDGETS = 2  # a sample is compacted once its pieces cost this many times its budget

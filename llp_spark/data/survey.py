@@ -12,10 +12,10 @@ from llp_spark.data.sample import NO_CUT, Sample
 from llp_spark.data.tallies import cell_holders, tally_cells, tally_terms
 from llp_spark.errors import InputError
 from llp_spark.features import tuning
-from llp_spark.features.columns import Fault, Feature, Strings, optional_column
-from llp_spark.features.privacy import Holders, row_bits
-from llp_spark.features.respelling import ValueCounts
-from llp_spark.features.rows import BAD_WEIGHT, Fingerprint, Rows
+from llp_spark.features.encoders.respelling import ValueCounts
+from llp_spark.features.raw.columns import Fault, Feature, Strings, optional_column
+from llp_spark.features.raw.privacy import Holders, row_bits
+from llp_spark.features.raw.rows import BAD_WEIGHT, Fingerprint, Rows
 
 MAX_BAGS = 10_000_000
 MAX_VECTOR_LENGTH = 2**24

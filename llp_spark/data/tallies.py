@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from llp_spark.features import tuning
-from llp_spark.features.columns import Strings
-from llp_spark.features.privacy import ANYONE, Holders, join_bits
-from llp_spark.features.text import HASH_WIDTH, count_found, find_terms
-from llp_spark.features.vectors import Matrix
+from llp_spark.features.encoders.text import HASH_WIDTH, count_found, find_terms
+from llp_spark.features.raw.columns import Strings
+from llp_spark.features.raw.privacy import ANYONE, Holders, join_bits
+from llp_spark.features.raw.vectors import Matrix
 
 _SORT_BELOW_ONE_IN = 50  # with fewer amounts than this for its columns, a tally sorts them and fills no whole row
 

@@ -7,13 +7,21 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.features import tuning
-from llp_spark.features.batches import rows_within, slices, spans
-from llp_spark.features.columns import Columns, read_columns
 from llp_spark.features.design import Basis, Design
-from llp_spark.features.encoder import Encoder
-from llp_spark.features.kernels import ADDITIVE, KERNELS, FittedKernel, Kernel, Relevance, fit_additive, fit_linear
-from llp_spark.features.privacy import blank_lone_values, different_rows
-from llp_spark.features.rows import Rows
+from llp_spark.features.encoders.encoder import Encoder
+from llp_spark.features.kernels.kinds import (
+    ADDITIVE,
+    KERNELS,
+    FittedKernel,
+    Kernel,
+    Relevance,
+    fit_additive,
+    fit_linear,
+)
+from llp_spark.features.raw.batches import rows_within, slices, spans
+from llp_spark.features.raw.columns import Columns, read_columns
+from llp_spark.features.raw.privacy import blank_lone_values, different_rows
+from llp_spark.features.raw.rows import Rows
 
 # How many raw features are computed at a time. Each block of a pass pays for the basis and for sums as wide as the
 # model, so where those are large, blocks are too.

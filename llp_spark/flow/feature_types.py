@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.columns import FLAGS, LOCAL_TIMES, ZONED_TIMES, Feature, Kind
-from llp_spark.features.numerals import Form, NumberForm
+from llp_spark.features.raw.columns import FLAGS, LOCAL_TIMES, ZONED_TIMES, Feature, Kind
+from llp_spark.features.raw.numerals import Form, NumberForm
 from llp_spark.grammar.numbers import units_clash
 
 # What a column may hold. Saved format: these three, FLAGS and the two kinds of times are the values of `Feature.held`.

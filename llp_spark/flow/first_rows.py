@@ -6,9 +6,9 @@ from functools import cached_property
 import pyarrow as pa
 
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Columns, Fault, read_columns
-from llp_spark.features.drift import find_drift
-from llp_spark.features.encoder import Category, Encoder, Numerals
+from llp_spark.features.drift.checks import find_drift
+from llp_spark.features.encoders.encoder import Category, Encoder, Numerals
+from llp_spark.features.raw.columns import Columns, Fault, read_columns
 
 LOOKED_AT = 500  # rows
 _MOST_NAMED = 5  # columns, in one refusal

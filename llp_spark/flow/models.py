@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError
-from llp_spark.features.encoder import Encoder
+from llp_spark.features.encoders.encoder import Encoder
 from llp_spark.flow.taxonomy_answers import answer_struct
 from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.summary import ProportionsSummary

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from llp_spark.data.dataset import SAMPLE_ROWS
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.kernels import ADDITIVE, KERNELS
+from llp_spark.features.kernels.kinds import ADDITIVE, KERNELS
 from llp_spark.flow.names import did_you_mean
 from llp_spark.flow.option_values import (
     to_bag_names,

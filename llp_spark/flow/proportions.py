@@ -11,8 +11,8 @@ from llp_spark.data.bag_sample import Bags
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import Reduce
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.columns import Feature
-from llp_spark.features.descriptions import describe_columns
+from llp_spark.features.encoders.descriptions import describe_columns
+from llp_spark.features.raw.columns import Feature
 from llp_spark.flow.names import NAMES_SHOWN
 from llp_spark.flow.options import ProportionsOptions
 from llp_spark.flow.taxonomy import ClusterFor, no_cluster, read_taxonomy

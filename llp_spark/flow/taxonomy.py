@@ -9,8 +9,8 @@ import numpy as np
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import Reduce
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.columns import Feature
-from llp_spark.features.descriptions import describe_columns
+from llp_spark.features.encoders.descriptions import describe_columns
+from llp_spark.features.raw.columns import Feature
 from llp_spark.flow.options import TaxonomyOptions
 from llp_spark.readers.cluster import Cluster
 from llp_spark.readers.taxonomies.label_map import read_label_map

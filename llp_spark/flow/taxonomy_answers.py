@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from llp_spark.features.batches import list_array, slices
-from llp_spark.features.columns import read_columns
+from llp_spark.features.raw.batches import list_array, slices
+from llp_spark.features.raw.columns import read_columns
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.learner.classifier import Classifier
 

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError
-from llp_spark.features.columns import ZONED_TIMES, Feature
-from llp_spark.features.numerals import OFFSET, DateForm, says_more
+from llp_spark.features.raw.columns import ZONED_TIMES, Feature
+from llp_spark.features.raw.numerals import OFFSET, DateForm, says_more
 
 SHOWN_LENGTH = 40  # of a cell in a message
 _DAY_MILLISECONDS = 86_400_000

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.columns import FLAGS, ZONED_TIMES, Feature
-from llp_spark.features.encoder import Category
-from llp_spark.features.numerals import NumberForm, says_more
+from llp_spark.features.encoders.encoder import Category
+from llp_spark.features.raw.columns import FLAGS, ZONED_TIMES, Feature
+from llp_spark.features.raw.numerals import NumberForm, says_more
 from llp_spark.flow.written_dates import SHOWN_LENGTH, date_form, read_moments, unread_date
 from llp_spark.grammar.numbers import MISSING
 from llp_spark.grammar.patterns import matches

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llp_spark.features.columns import FLAGS, INDICES, LOCAL_TIMES, SIZE, ZONED_TIMES, Feature
+from llp_spark.features.raw.columns import FLAGS, INDICES, LOCAL_TIMES, SIZE, ZONED_TIMES, Feature
 from llp_spark.flow import feature_types
 from llp_spark.flow.feature_types import (
     MICROSECONDS_PER_DAY,

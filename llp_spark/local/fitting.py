@@ -9,15 +9,14 @@ import pyarrow as pa
 
 from llp_spark.data.reducing import Reduce, in_memory
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
-from llp_spark.features.rows import ROW_GROUP
+from llp_spark.features.raw.columns import Feature
+from llp_spark.features.raw.rows import ROW_GROUP
 from llp_spark.flow.feature_types import check_meaning, check_type
 from llp_spark.flow.options import ProportionsOptions, ShareErrorGate, TaxonomyFileOptions, TaxonomyOptions, check_known
 from llp_spark.flow.proportions import ProportionsFit, share_error_objection
 from llp_spark.flow.taxonomy import fit_taxonomy, read_taxonomy
 from llp_spark.local.features import describe_features, feature_inputs, fitted_column, type_of, weight_input
-from llp_spark.local.group_hash import group_hash
-from llp_spark.local.keys import is_list, key_fields, key_of, label_text
+from llp_spark.local.keys import group_key, is_list, key_fields, key_of, label_text
 from llp_spark.local.messages import naming_keywords
 from llp_spark.local.models import LocalProportionsModel, LocalTaxonomyModel
 from llp_spark.local.table import LocalTable, is_polars
@@ -151,7 +150,7 @@ def _fit_to_labels(table: LocalTable, given: dict[str, Any]) -> LocalTaxonomyMod
     inputs = _features_and_weight(table, features, options.weight_col)
     inputs["bag"] = label_text(table, options.label_col, taxonomy.separator)
     if options.group_col:
-        inputs[ROW_GROUP] = group_hash(table, options.group_col)
+        inputs[ROW_GROUP] = group_key(table, options.group_col)
     labels_are_lists = is_list(table.column(options.label_col[0]).type)
     fitted = fit_taxonomy(in_memory(pa.table(inputs)), features, taxonomy, options, labels_are_lists)
 

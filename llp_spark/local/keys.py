@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llp_spark.errors import InputError
+from llp_spark.features.raw.rows import NULL_PART
 from llp_spark.local.table import LocalTable
 from llp_spark.readers.keys import KeyField, join_parts
 from llp_spark.taxonomy.paths import SEPARATOR, SEPARATOR_IN_NAME
@@ -33,6 +34,11 @@ def key_of(table: LocalTable, names: Sequence[str]) -> pa.Array:
             )
         parts.append(spelt(cells).cast(pa.string()))
     return join_parts(parts)
+
+
+def group_key(table: LocalTable, names: Sequence[str]) -> pa.Array:
+    """Each row's group, which is never null."""
+    return join_parts([key_of(table, [name]).fill_null(NULL_PART) for name in names])
 
 
 def key_fields(table: LocalTable, names: Sequence[str]) -> list[KeyField]:

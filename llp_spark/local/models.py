@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import quote_some
-from llp_spark.features.encoder import Encoder
+from llp_spark.features.encoders.encoder import Encoder
 from llp_spark.flow.feature_types import check_meaning, check_type
 from llp_spark.flow.first_rows import LOOKED_AT, FirstRows
 from llp_spark.flow.models import (

@@ -1,6 +1,8 @@
 """The estimator that learns row labels from bags' totals."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -22,7 +24,7 @@ from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.engine.proportions.joined_totals import read_or_join
 from llp_spark.engine.proportions.whole_bags import check_folds, check_own_filter
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
+from llp_spark.features.raw.columns import Feature
 from llp_spark.flow.options import ProportionsOptions, TotalsOptions
 from llp_spark.flow.proportions import ProportionsFit, UncollectedBags, class_taxonomy_layout
 from llp_spark.flow.taxonomy import read_taxonomy
@@ -92,6 +94,10 @@ class LabelProportionClassifier(Estimator, OutputParams, SavedWithTaxonomy):
         return self._model(fit.from_rows(SparkReduce(rows), features, reported, uncollected))
 
     def _model(self, fitted: FittedProportions) -> LabelProportionModel:
+        """The model, with the names of its output columns among the summary's settings."""
+        outputs = {known.name: self[known.name] for known in OutputParams().params}
+        settings = json.dumps(json.loads(fitted.summary.settings) | outputs, sort_keys=True)
+        fitted = replace(fitted, summary=replace(fitted.summary, settings=settings))
         return self._copyValues(LabelProportionModel(fitted))
 
     def _taxonomy(self, spark: Any = None) -> Taxonomy:

@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 from llp_spark.engine.inputs.drift import first_rows
 from llp_spark.engine.inputs.features import check_meanings, check_outputs_are_new, check_types
 from llp_spark.engine.passes.scoring import row_by_row
-from llp_spark.features.columns import Feature
-from llp_spark.features.encoder import Encoder
+from llp_spark.features.encoders.encoder import Encoder
+from llp_spark.features.raw.columns import Feature
 from llp_spark.flow.first_rows import FirstRows
 from llp_spark.flow.option_values import to_flag, to_number
 from llp_spark.flow.options import THRESHOLD_DOC, THRESHOLDS

@@ -6,10 +6,10 @@ from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
 from llp_spark.engine.inputs.features import describe_features, feature_inputs, number_input, select_inputs
-from llp_spark.engine.inputs.groups import group_columns, group_hash
+from llp_spark.engine.inputs.groups import group_key
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.engine.taxonomy.labels import is_array, label_text
-from llp_spark.features.rows import ROW_GROUP
+from llp_spark.features.raw.rows import ROW_GROUP
 from llp_spark.flow.options import TaxonomyOptions
 from llp_spark.flow.taxonomy import fit_taxonomy
 from llp_spark.ml.params import OutputParams, params_of
@@ -48,7 +48,7 @@ class TaxonomyClassifier(Estimator, OutputParams, SavedWithTaxonomy):
         if options.weight_col:
             inputs["weight"] = number_input(dataset, options.weight_col, "weight")
         if options.group_col:
-            inputs[ROW_GROUP] = group_hash(group_columns(dataset, options.group_col))
+            inputs[ROW_GROUP] = group_key(dataset, options.group_col)
         reduce = SparkReduce(select_inputs(dataset, inputs))
         fitted = fit_taxonomy(reduce, features, taxonomy, options, is_array(dataset, options.label_col))
         return self._copyValues(TaxonomyModel(fitted, taxonomy.separator))

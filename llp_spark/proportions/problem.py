@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from llp_spark.data.dataset import Dataset
 from llp_spark.errors import InputError
-from llp_spark.features.kernels import ADDITIVE
+from llp_spark.features.kernels.kinds import ADDITIVE
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.sufficiency import find_gap
 from llp_spark.solver.settings import FitSettings

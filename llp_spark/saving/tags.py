@@ -9,14 +9,14 @@ of a category's spellings, each kernel's `__call__`, and `probe_directions`. Eac
 
 from dataclasses import dataclass
 
-from llp_spark.features.columns import Feature, Profile
 from llp_spark.features.design import Basis
-from llp_spark.features.encoder import Category, Encoder, Numerals, SparseVector, Text
+from llp_spark.features.encoders.encoder import Category, Encoder, Numerals, SparseVector, Text
+from llp_spark.features.encoders.scaling import Scaler
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.kernels import Additive, Fourier, Linear, Nystrom
-from llp_spark.features.numerals import DateForm, NumberForm
-from llp_spark.features.scaling import Scaler
-from llp_spark.features.splines import Splines
+from llp_spark.features.kernels.kinds import Additive, Fourier, Linear, Nystrom
+from llp_spark.features.kernels.splines import Splines
+from llp_spark.features.raw.columns import Feature, Profile
+from llp_spark.features.raw.numerals import DateForm, NumberForm
 from llp_spark.proportions.increments.setup import KeyColumn, StatisticsSetup
 from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence.reference import Probes, Reference, Sharpening, Unmixing, WholeBags

@@ -9,7 +9,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
+from llp_spark.features.raw.columns import Feature
 from llp_spark.tables.csv.columns import ColumnUses, ReadDates
 from llp_spark.tables.csv.source import read_csv
 from llp_spark.tables.failures import spark_errors

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from llp_spark.errors import InputError
-from llp_spark.features.batches import rows_within, spans
+from llp_spark.features.raw.batches import rows_within, spans
 from llp_spark.taxonomy.tree import Shape, Tree
 
 LEAST_COST = 0.5  # the threshold at which the expected cost is least

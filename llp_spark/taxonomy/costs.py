@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import digamma
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.batches import rows_within, spans
+from llp_spark.features.raw.batches import rows_within, spans
 from llp_spark.taxonomy.tree import Shape
 
 FULL = "full"

@@ -5,9 +5,9 @@ import pytest
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import in_memory
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
-from llp_spark.features.numerals import NumberForm
-from llp_spark.features.rows import Rows
+from llp_spark.features.raw.columns import Feature
+from llp_spark.features.raw.numerals import NumberForm
+from llp_spark.features.raw.rows import Rows
 
 FEATURES = [Feature("age", "number"), Feature("share", "string", form=NumberForm(unit="%"))]
 SOUND = {"x0": [30.0, 40.0, 50.0], "x1": ["1%", "2%", "3%"], "bag": ["a", "a", "b"], "weight": [1.0, 0.0, 2.5]}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from llp_spark.features.kernels import KERNELS
+from llp_spark.features.kernels.kinds import KERNELS
 from tests import problems
 from tests.simulate import drawn_by_label
 

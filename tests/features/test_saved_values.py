@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from llp_spark.features.columns import Strings
-from llp_spark.features.encoder import Category
-from llp_spark.features.hashing import hash_cells, hash_strings, mix
-from llp_spark.features.kernels import Additive, Fourier, Nystrom
-from llp_spark.features.respelling import ValueCounts, value_hashes
-from llp_spark.features.splines import Splines
-from llp_spark.features.text import bucket, find_terms
+from llp_spark.features.encoders.encoder import Category
+from llp_spark.features.encoders.respelling import ValueCounts, value_hashes
+from llp_spark.features.encoders.text import bucket, find_terms
+from llp_spark.features.kernels.kinds import Additive, Fourier, Nystrom
+from llp_spark.features.kernels.splines import Splines
+from llp_spark.features.raw.columns import Strings
+from llp_spark.features.raw.hashing import hash_cells, hash_strings, mix
 
 
 def test_integers():

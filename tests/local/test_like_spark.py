@@ -17,7 +17,6 @@ from llp_spark.engine.inputs import groups
 from llp_spark.engine.taxonomy import labels
 from llp_spark.flow.options import param_name
 from llp_spark.local import keys
-from llp_spark.local.group_hash import group_hash
 from llp_spark.local.table import LocalTable
 from tests.local.rows import FEATURES, counts, people, products
 from tests.saved import rows as saved_rows
@@ -76,8 +75,8 @@ def test_keys_groups_and_labels_of_every_type_are_the_same(spark, in_new_york, t
     for names in [*([name] for name in KEYS.column_names), KEYS.column_names]:
         expected[f"key {names}"] = groups.key_of(frame, names)
         found[f"key {names}"] = keys.key_of(local, names)
-        expected[f"group {names}"] = groups.group_hash(groups.group_columns(frame, names))
-        found[f"group {names}"] = group_hash(local, names)
+        expected[f"group {names}"] = groups.group_key(frame, names)
+        found[f"group {names}"] = keys.group_key(local, names)
     for names in (["levels"], ["double"], ["text", "long", "text"]):
         expected[f"label {names}"] = labels.label_text(frame, names, "|")
         found[f"label {names}"] = keys.label_text(local, names, "|")
@@ -98,7 +97,11 @@ def test_a_model_of_proportions_is_the_same(spark, tmp_path, more):
     theirs = LabelProportionClassifier(**as_params(options)).fit(frame)
     ours = llp_spark.fit(rows, **options)
     assert (ours.summary.passes > 1) == bool(more)
-    assert (ours.summary.settings, ours.summary.columns) == (theirs.summary.settings, theirs.summary.columns)
+    assert ours.summary.columns == theirs.summary.columns
+    only_on_spark = {"outputPrefix": ""} | {
+        f"{name}Col": name for name in ("prediction", "probability", "rawPrediction")
+    }
+    assert ours.summary.to_dict()["settings"] | only_on_spark == theirs.summary.to_dict()["settings"]
     np.testing.assert_allclose(ours.predict_proba(rows), scored(theirs, frame)[0], atol=1e-3, rtol=0)
 
 

@@ -7,19 +7,22 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.accuracy import ecological
+from benchmarks.accuracy import shares as estimated
+from llp_spark.local.models import LocalProportionsModel
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings
 from tests import problems
-from tests.proportions.prevalence import estimating
 from tests.simulate import drawn_by_label, precincts
 
 
 def figures(fitted, rows):
     summary = fitted.summary.to_dict()
     del summary["rows"]  # of the table
-    batch = estimating.batch_shares(fitted, estimating.batch_statistics(fitted, rows))
-    subgroups = estimating.subgroup_shares(fitted, rows, rows["f0"] > 0)
+    batch = estimated.batch_shares(
+        LocalProportionsModel(fitted), estimated.batch_statistics(LocalProportionsModel(fitted), rows)
+    )
+    subgroups = estimated.subgroup_shares(LocalProportionsModel(fitted), rows, rows["f0"] > 0)
     shares = [[found.proportion, found.lower, found.upper] for found in (batch, subgroups)]
     return list(flattened([summary, problems.probabilities(fitted, rows), shares]))
 
@@ -71,7 +74,9 @@ def fit_to_counts(voters, features):
 
 def test_intervals_from_counts_of_voters_cover_the_parties_of_each_race(voters):
     fitted = fit_to_counts(voters, ["race"])
-    found = estimating.subgroup_shares(fitted, voters[["race", "label"]], voters["race"], voters["precinct"])
+    found = estimated.subgroup_shares(
+        LocalProportionsModel(fitted), voters[["race", "label"]], voters["race"], voters["precinct"]
+    )
     truth = pd.crosstab(voters["race"], voters["label"], normalize="index").to_numpy()
     assert ((found.lower <= truth) & (truth <= found.upper)).all()
 

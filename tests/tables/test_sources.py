@@ -9,7 +9,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError
-from llp_spark.features.numerals import NumberForm
+from llp_spark.features.raw.numerals import NumberForm
 from llp_spark.grammar.numbers import COMMA, POINT, scan_numbers
 from llp_spark.tables.csv.types import NUMBERS, ColumnType, Spelling, converted, spelling
 from llp_spark.tables.sources import read_source

@@ -1,18 +1,15 @@
 """The taxonomy learner on pandas frames, without Spark. All columns but `label`, `weight` and `group` are features."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from llp_spark.data.dataset import SAMPLE_ROWS, Dataset
 from llp_spark.data.reducing import in_memory
-from llp_spark.features.columns import Feature, read_columns
-from llp_spark.features.rows import ROW_GROUP
+from llp_spark.features.raw.columns import Feature, read_columns
+from llp_spark.features.raw.rows import ROW_GROUP
 from llp_spark.taxonomy.back_off import back_off
-from llp_spark.taxonomy.costs import FULL
 from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.learner.fit import TaxonomySettings, learn
-from llp_spark.taxonomy.risk.exact import Cells, measure_risks
 
 
 def fit_in_memory(rows, *args, **options):
@@ -26,7 +23,7 @@ def fitted_in_memory(rows, sample_rows=SAMPLE_ROWS, kind="text", batch_rows=10_0
     features = [Feature(name, "number" if rows[name].dtype.kind in "if" else kind) for name in names]
     table = pa.table(_inputs(features, rows) | {"bag": rows["label"]} | dict(rows.filter(["weight"])))
     if "group" in rows:
-        table = table.append_column(ROW_GROUP, pa.array(pd.util.hash_array(rows["group"].to_numpy()).view(np.int64)))
+        table = table.append_column(ROW_GROUP, pa.array(rows["group"].astype(str)))
     data = Dataset(in_memory(pa.Table.from_batches(table.to_batches(batch_rows))), features, sample_rows, role="label")
     hierarchy, leaves = Hierarchy().locate(data.bags.keys.to_pylist(), data.bags.rows)
     return learn(data, hierarchy.tree, leaves, TaxonomySettings(**settings))
@@ -52,18 +49,3 @@ def answers_of(fitted, rows):
 
 def _inputs(features, rows):
     return {f"x{position}": pa.array(rows[feature.name]) for position, feature in enumerate(features)}
-
-
-def risks_of(corpus_labels, labels, answers):
-    """A `Score` for each of `answers`, a dict of arrays of paths. The corpus's counts price the errors."""
-    counts = corpus_labels.value_counts()
-    hierarchy = Hierarchy().with_counts(list(counts.index), counts.to_numpy())
-    tree = hierarchy.tree
-    predictions = np.column_stack([tree.positions(answer) for answer in answers.values()])
-    cells = Cells(tree.with_own_leaves(tree.positions(labels))[1], predictions, np.ones(len(labels)))
-    assert cells.labels.min() >= 0 and predictions.min() >= 0
-    label_rows = np.bincount(cells.labels, minlength=len(tree))
-    found = measure_risks(
-        lambda step: step(cells), list(answers), label_rows, hierarchy.weights, FULL, own_counts=False
-    )
-    return found.scores

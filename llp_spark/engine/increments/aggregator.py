@@ -15,7 +15,7 @@ from llp_spark.engine.passes.grouping import map_batches
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.privacy import LEAST_ROWS
+from llp_spark.features.raw.privacy import LEAST_ROWS
 from llp_spark.proportions.increments.kernel_sums import HOLDERS, RECORD, SUMS, bags_held, merge_sorted, sum_rows
 from llp_spark.proportions.increments.setup import StatisticsSetup
 from llp_spark.proportions.increments.stored_sample import write_sample

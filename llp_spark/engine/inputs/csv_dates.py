@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from llp_spark.engine.passes.scoring import score_column
-from llp_spark.features.columns import ZONED_TIMES, Feature
-from llp_spark.features.numerals import DateForm
+from llp_spark.features.raw.columns import ZONED_TIMES, Feature
+from llp_spark.features.raw.numerals import DateForm
 from llp_spark.flow.written_dates import date_form, read_moments, unread_date
 
 _MIDNIGHT = "T00:00:00.000"

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from llp_spark.engine.inputs.features import feature_inputs, select_inputs
-from llp_spark.features.encoder import Encoder, Text
+from llp_spark.features.encoders.encoder import Encoder, Text
 from llp_spark.flow.first_rows import LOOKED_AT, FirstRows
 from llp_spark.tables.failures import spark_errors
 

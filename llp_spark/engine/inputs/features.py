@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.columns import FLAGS, INDICES, LOCAL_TIMES, PACKED_NUMBERS, SIZE, ZONED_TIMES, Feature
+from llp_spark.features.raw.columns import FLAGS, INDICES, LOCAL_TIMES, PACKED_NUMBERS, SIZE, ZONED_TIMES, Feature
 from llp_spark.flow import feature_types
 from llp_spark.flow.feature_types import MICROSECONDS_PER_DAY, SECONDS_PER_DAY, WAS_FITTED, FeatureType
 from llp_spark.flow.names import PICK_ONE

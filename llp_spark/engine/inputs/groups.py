@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 from llp_spark.engine.inputs.features import number_input
 from llp_spark.engine.proportions.group_sums import WEIGHT
 from llp_spark.errors import InputError
-from llp_spark.features.rows import BAD_WEIGHT
+from llp_spark.features.raw.rows import BAD_WEIGHT, NULL_PART
 from llp_spark.readers.keys import KeyField
 from llp_spark.tables.key_columns import bag_key, key_fields
 from llp_spark.tables.names import column
@@ -49,6 +49,13 @@ def group_columns(frame: DataFrame, names: Sequence[str]) -> list[Column]:
             )
         columns.append(values)
     return columns
+
+
+def group_key(frame: DataFrame, names: Sequence[str]) -> Column:
+    """The named columns as one text, which is never null."""
+    group_columns(frame, names)  # which checks their types
+    parts = [F.coalesce(key_of(frame, [name]), F.lit(NULL_PART)) for name in names]
+    return bag_key(parts, [T.StringType()] * len(parts))
 
 
 def group_hash(columns: Sequence[Column]) -> Column:

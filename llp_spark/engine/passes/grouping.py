@@ -8,7 +8,7 @@ from pyspark.sql.types import StructType
 
 from llp_spark.engine.passes.closures import check_fits_in_plan
 from llp_spark.engine.passes.worker import one_thread
-from llp_spark.features.batches import whole_groups
+from llp_spark.features.raw.batches import whole_groups
 
 Stage = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 

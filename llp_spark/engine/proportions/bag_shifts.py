@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from llp_spark.engine.passes.grouping import map_batches, map_groups
 from llp_spark.engine.proportions.group_sums import SUMS, merge, weights_of, with_sums
-from llp_spark.features.batches import list_array, matrix_of, narrow_slices
+from llp_spark.features.raw.batches import list_array, matrix_of, narrow_slices
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.prevalence.known_shares import (
     BAG,

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from llp_spark.features.batches import list_array, matrix_of, narrow_slices
+from llp_spark.features.raw.batches import list_array, matrix_of, narrow_slices
 from llp_spark.proportions.prevalence.batches import ShareEstimates
 from llp_spark.proportions.prevalence.known_shares import BAG
 

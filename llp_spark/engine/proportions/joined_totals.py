@@ -20,8 +20,8 @@ from llp_spark.engine.passes.changes import Watched, stable_cells
 from llp_spark.engine.passes.grouping import map_groups
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.errors import InputError
-from llp_spark.features.batches import list_array, matrix_of
-from llp_spark.features.rows import BAD_WEIGHT, count_bad_weights
+from llp_spark.features.raw.batches import list_array, matrix_of
+from llp_spark.features.raw.rows import BAD_WEIGHT, count_bad_weights
 from llp_spark.proportions.bags.all_bags import PIECE, PIECE_ROWS, AllBags
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.problem import MAX_CLASSES

@@ -18,7 +18,7 @@ from llp_spark.engine.proportions.bag_shifts import DOUBTS, SHIFT, PerRow, find_
 from llp_spark.engine.proportions.group_sums import WEIGHT
 from llp_spark.engine.proportions.joined_totals import JoinedTotals, read_or_join
 from llp_spark.engine.proportions.whole_bags import check_own_filter
-from llp_spark.features.batches import list_array, matrix_of
+from llp_spark.features.raw.batches import list_array, matrix_of
 from llp_spark.flow.options import TotalsOptions
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.model import FittedProportions

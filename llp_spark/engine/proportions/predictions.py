@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from llp_spark.features.batches import list_array
+from llp_spark.features.raw.batches import list_array
 from llp_spark.proportions.scores.predictor import Predictor
 from llp_spark.solver.objective import softmax
 

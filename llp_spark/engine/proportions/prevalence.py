@@ -19,7 +19,7 @@ from llp_spark.engine.proportions.bag_shifts import DOUBTS, find_shifts, pin_cel
 from llp_spark.engine.proportions.group_sums import GROUP, SUMS, Statistics, finish_shares, sum_statistics
 from llp_spark.engine.proportions.known_shares import Adjustment
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.batches import matrix_of
+from llp_spark.features.raw.batches import matrix_of
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence import batches, subgroups

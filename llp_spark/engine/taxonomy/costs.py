@@ -10,7 +10,7 @@ from llp_spark.engine.passes.scoring import score_column
 from llp_spark.engine.taxonomy.counts import NodeColumns
 from llp_spark.engine.taxonomy.indexing import index_columns
 from llp_spark.errors import InputError
-from llp_spark.features.batches import list_array
+from llp_spark.features.raw.batches import list_array
 from llp_spark.taxonomy.costs import Costs, check_kind
 from llp_spark.taxonomy.hierarchy import Hierarchy
 from llp_spark.taxonomy.risk.node_index import NodeIndex

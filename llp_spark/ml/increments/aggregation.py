@@ -20,8 +20,8 @@ from llp_spark.engine.inputs.features import (
 from llp_spark.engine.inputs.groups import key_of
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
 from llp_spark.features.feature_map import FeatureMap, fit_feature_map
+from llp_spark.features.raw.columns import Feature
 from llp_spark.flow.option_values import to_flag, to_name, to_names
 from llp_spark.flow.options import FeatureOptions
 from llp_spark.ml.model import LabelProportionModel

@@ -15,9 +15,9 @@ import pyarrow as pa
 from llp_spark.data.bag_sample import Block
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import Recut, Reduce, Result
-from llp_spark.features.batches import matrix_of, narrow_slices, whole_groups
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.rows import Fingerprint, Rows
+from llp_spark.features.raw.batches import matrix_of, narrow_slices, whole_groups
+from llp_spark.features.raw.rows import Fingerprint, Rows
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 
 PIECE = "piece"  # the column by which rows arrive sorted: one number for each bag, or each random piece of a large one

@@ -6,7 +6,7 @@ from functools import partial
 from llp_spark.data.bag_sample import BagSample, MappedSample
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
-from llp_spark.features.encoder import Encoder
+from llp_spark.features.encoders.encoder import Encoder
 from llp_spark.features.feature_map import FeatureMap, fit_feature_map
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.evidence import Evidence

@@ -7,8 +7,8 @@ those that make the shares likeliest (MacKay 1992), drawn towards their common m
 import numpy as np
 
 from llp_spark.data.bag_sample import BagSample
-from llp_spark.features.encoder import Encoder
-from llp_spark.features.splines import Splines
+from llp_spark.features.encoders.encoder import Encoder
+from llp_spark.features.kernels.splines import Splines
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.averages import RowsByBag
 from llp_spark.proportions.bags.classes import LEAST_SHARE

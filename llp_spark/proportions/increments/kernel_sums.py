@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from llp_spark.features.batches import slices
-from llp_spark.features.columns import Strings
 from llp_spark.features.design import Design
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.privacy import join_bits, row_bits
-from llp_spark.features.rows import Rows
+from llp_spark.features.raw.batches import slices
+from llp_spark.features.raw.columns import Strings
+from llp_spark.features.raw.privacy import join_bits, row_bits
+from llp_spark.features.raw.rows import Rows
 
 SUMS = {"sums": "array<float>", "sparse_indices": "array<int>", "sparse_sums": "array<float>"}
 HOLDERS = "holders"

@@ -11,7 +11,7 @@ from llp_spark.data.reducing import Reduce
 from llp_spark.data.sample import NO_CUT, Sample
 from llp_spark.errors import InputError
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.hashing import hash_strings
+from llp_spark.features.raw.hashing import hash_strings
 from llp_spark.numerics import ratio
 from llp_spark.proportions.increments.kernel_sums import Records
 

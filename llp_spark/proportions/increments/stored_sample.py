@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from llp_spark.data.reducing import add_up
 from llp_spark.data.sample import Sample
-from llp_spark.features.columns import INDICES, SIZE, Feature, Strings
-from llp_spark.features.encoder import Encoder
-from llp_spark.features.rows import Rows
-from llp_spark.features.vectors import Matrix
+from llp_spark.features.encoders.encoder import Encoder
+from llp_spark.features.raw.columns import INDICES, SIZE, Feature, Strings
+from llp_spark.features.raw.rows import Rows
+from llp_spark.features.raw.vectors import Matrix
 
 _CHUNK_BYTES = 2**20
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from llp_spark.features.encoder import Category
+from llp_spark.features.encoders.encoder import Category
+from llp_spark.features.encoders.scaling import Scaler
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.scaling import Scaler
 from llp_spark.proportions import tuning
 
 KINDS = DENSE, IDS, TERMS = range(3)  # the kernel's features; hashed categories; words and the cells of sparse vectors

@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy.special import pdtr
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.batches import matrix_of
+from llp_spark.features.raw.batches import matrix_of
 from llp_spark.numerics import TINY, ratio
 from llp_spark.proportions.bags.classes import probabilities_of
 from llp_spark.proportions.bags.shifts import ScoredRows, solve_adjustments

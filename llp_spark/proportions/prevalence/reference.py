@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.hashing import mix
+from llp_spark.features.raw.hashing import mix
 from llp_spark.proportions.bags.classes import probabilities_of
 
 # Saved format, as `probe_directions` is.

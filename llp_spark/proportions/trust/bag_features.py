@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from llp_spark.data.bag_sample import BagSample
-from llp_spark.features.privacy import LEAST_ROWS
-from llp_spark.features.vectors import Matrix
+from llp_spark.features.raw.privacy import LEAST_ROWS
+from llp_spark.features.raw.vectors import Matrix
 from llp_spark.proportions.tuning import CONSTANT_IN_BAGS
 
 _ROWS = 10_000

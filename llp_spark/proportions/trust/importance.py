@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import softmax
 
 from llp_spark.data.bag_sample import BagSample
-from llp_spark.features.encoder import Category, Encoder
+from llp_spark.features.encoders.encoder import Category, Encoder
+from llp_spark.features.encoders.scaling import Scaler
 from llp_spark.features.feature_map import Scorer
-from llp_spark.features.scaling import Scaler
 from llp_spark.proportions.bags.classes import class_scores
 from llp_spark.proportions.trust.figures import Importance
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from llp_spark.data.bag_sample import BagSample
-from llp_spark.features.privacy import LEAST_ROWS
+from llp_spark.features.raw.privacy import LEAST_ROWS
 from llp_spark.proportions.bags.totals import Totals
 
 _LEAST_OTHERS = 2  # individuals outside the largest class; a single one would know the labels of all the rest

@@ -9,6 +9,7 @@ from llp_spark.readers.layout import option
 from llp_spark.readers.taxonomies.forms import FORMS
 from llp_spark.readers.taxonomies.layout import TaxonomyLayout
 from llp_spark.taxonomy.overview import describe
+from llp_spark.taxonomy.paths import SHOWN_CHARACTERS
 from llp_spark.taxonomy.tree import Tree
 
 USUAL_FORMS = (
@@ -19,7 +20,6 @@ USUAL_FORMS = (
 )
 _IN_PYTHON = "in Python, taxonomyForm of Taxonomy.read"
 _ELSE = "If none is, name the columns with --node-col and --parent-col, or with --level-cols."
-_SHOWN_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def same_tree(one: Tree, other: Tree) -> bool:
 
 def shown(text: str) -> str:
     """As much of a user's text as a message quotes."""
-    return text[:_SHOWN_CHARACTERS]
+    return text[:SHOWN_CHARACTERS]
 
 
 def _question(readings: Sequence[TreeReading], source: str, layout: TaxonomyLayout) -> InputError:

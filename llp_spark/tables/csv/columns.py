@@ -9,8 +9,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from llp_spark.errors import InputError, quote_some
-from llp_spark.features.columns import Feature
-from llp_spark.features.numerals import NumberForm
+from llp_spark.features.raw.columns import Feature
+from llp_spark.features.raw.numerals import NumberForm
 from llp_spark.features.tuning import FEW_VALUES
 from llp_spark.tables.csv.survey import ColumnContents, CsvFiles
 from llp_spark.tables.csv.types import (

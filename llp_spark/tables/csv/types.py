@@ -10,7 +10,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField
 
-from llp_spark.features.numerals import NumberForm
+from llp_spark.features.raw.numerals import NumberForm
 from llp_spark.grammar import dates, numbers
 from llp_spark.grammar.numbers import COMMA, DIGITS, EITHER_DIGITS, POINT, dressed
 

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from llp_spark.features.batches import rows_within, spans
-from llp_spark.features.caching import PickledWithoutCaches
-from llp_spark.features.columns import Columns
 from llp_spark.features.design import Design
+from llp_spark.features.encoders.caching import PickledWithoutCaches
 from llp_spark.features.feature_map import FeatureMap
+from llp_spark.features.raw.batches import rows_within, spans
+from llp_spark.features.raw.columns import Columns
 from llp_spark.taxonomy.learner.blend import branch_log_probabilities
 from llp_spark.taxonomy.learner.forks import Layout
 from llp_spark.taxonomy.tree import Tree

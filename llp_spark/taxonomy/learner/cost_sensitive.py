@@ -14,7 +14,7 @@ import numpy as np
 from llp_spark.data.bag_sample import Block
 from llp_spark.data.reducing import add_up
 from llp_spark.errors import InputError
-from llp_spark.features.batches import rows_within
+from llp_spark.features.raw.batches import rows_within
 from llp_spark.solver.objective import Evaluation, Objective
 from llp_spark.taxonomy.costs import Costs
 from llp_spark.taxonomy.learner import tuning

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
-from llp_spark.features.encoder import Encoder
+from llp_spark.features.encoders.encoder import Encoder
 from llp_spark.features.feature_map import fit_feature_map
 from llp_spark.solver.objective import Solution
 from llp_spark.solver.search import Leader, search

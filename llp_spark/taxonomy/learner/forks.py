@@ -14,8 +14,8 @@ from scipy import sparse
 
 from llp_spark.data.bag_sample import Block
 from llp_spark.errors import InputError
-from llp_spark.features.batches import rows_within
 from llp_spark.features.design import Design
+from llp_spark.features.raw.batches import rows_within
 from llp_spark.taxonomy.tree import Shape
 
 MAX_LAYOUT_PARAMETERS = 2**23

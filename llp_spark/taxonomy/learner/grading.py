@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llp_spark.features.columns import Columns
+from llp_spark.features.raw.columns import Columns
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.learner.classes import Classes
 from llp_spark.taxonomy.learner.classifier import Classifier

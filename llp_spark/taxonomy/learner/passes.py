@@ -14,9 +14,9 @@ from llp_spark.data.bag_sample import Block
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import add_up
 from llp_spark.features.design import Design
-from llp_spark.features.encoder import Encoder
+from llp_spark.features.encoders.encoder import Encoder
 from llp_spark.features.feature_map import FeatureMap
-from llp_spark.features.rows import Rows
+from llp_spark.features.raw.rows import Rows
 from llp_spark.solver.objective import Evaluation, Objective, Solution
 from llp_spark.taxonomy.learner import tuning
 from llp_spark.taxonomy.learner.classes import ByRank, Classes

@@ -7,9 +7,9 @@ import numpy as np
 
 from llp_spark.data.bag_sample import Block
 from llp_spark.data.dataset import Dataset
-from llp_spark.features.columns import Columns
-from llp_spark.features.encoder import SparseVector, Text
+from llp_spark.features.encoders.encoder import SparseVector, Text
 from llp_spark.features.feature_map import FeatureMap
+from llp_spark.features.raw.columns import Columns
 from llp_spark.taxonomy.learner.blend import Blend, fit_blend, score_held_out
 from llp_spark.taxonomy.learner.classes import Classes
 from llp_spark.taxonomy.learner.classifier import Classifier

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from llp_spark.engine.inputs.csv_dates import fitted_dates
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
+from llp_spark.features.raw.columns import Feature
 from llp_spark.tables.sources import read_source
 
 FITTED = [Feature("day", "number", True, "dates"), Feature("at", "number", True, "times with a zone")]

@@ -12,8 +12,8 @@ from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.data.reducing import in_memory
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature, read_columns
 from llp_spark.features.feature_map import fit_feature_map
+from llp_spark.features.raw.columns import Feature, read_columns
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.fit import fit_proportions

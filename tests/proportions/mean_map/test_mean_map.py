@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 from llp_spark.errors import InputError
-from llp_spark.features.columns import read_columns
+from llp_spark.features.raw.columns import read_columns
 from llp_spark.proportions.bags import related
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions

@@ -9,11 +9,12 @@ import pytest
 from scipy.optimize import minimize
 
 from benchmarks.accuracy import ecological
-from llp_spark.features.batches import whole_groups
+from benchmarks.accuracy import shares as estimated
+from llp_spark.features.raw.batches import whole_groups
+from llp_spark.local.models import LocalProportionsModel
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.prevalence.batches import estimate_shares
 from tests import problems
-from tests.proportions.prevalence import estimating
 
 MIXES = {2: [[0.8, 0.2], [0.3, 0.7]], 3: [[0.7, 0.2, 0.1], [0.2, 0.6, 0.2], [0.1, 0.2, 0.7]]}
 
@@ -30,7 +31,9 @@ def fit(mixes, rows, rng, distance=1.5, **settings):
 
 
 def shares_of(fitted, batch):
-    return estimating.batch_shares(fitted, estimating.batch_statistics(fitted, batch))
+    return estimated.batch_shares(
+        LocalProportionsModel(fitted), estimated.batch_statistics(LocalProportionsModel(fitted), batch)
+    )
 
 
 def true_shares(batch, classes):
@@ -91,7 +94,7 @@ def test_batches_that_are_no_mixture_are_marked(kernel):
 def test_small_ordinary_batches_are_rarely_marked(rows):
     rng = np.random.default_rng(rows)
     fitted = fit(MIXES[2], 1000, rng, kernel="rbf", kernel_features=64)
-    statistics = estimating.batch_statistics(fitted, draw([0.5, 0.5], 2000 * rows, rng))
+    statistics = estimated.batch_statistics(LocalProportionsModel(fitted), draw([0.5, 0.5], 2000 * rows, rng))
     means = statistics.reshape(2000, rows, -1).mean(axis=1)
     assert estimate_shares(fitted.reference, np.full(2000, rows), means).unusual.mean() < 0.005
 
@@ -136,7 +139,10 @@ def test_tiny_tables_give_shares_on_the_simplex_within_their_intervals(seed):
         {"x": [labels, rng.integers(2, size=rows), 0 * labels][seed % 3] * 1.0, "label": labels.astype(str)}
     )
     fitted = problems.fit(frame, bags, kernel_features=8)
-    for found in (shares_of(fitted, frame[:3]), estimating.subgroup_shares(fitted, frame, frame["x"], bags)):
+    for found in (
+        shares_of(fitted, frame[:3]),
+        estimated.subgroup_shares(LocalProportionsModel(fitted), frame, frame["x"], bags),
+    ):
         assert found.proportion.sum(axis=1) == pytest.approx(1)
         assert (
             np.diff([0 * found.lower, found.lower, found.proportion, found.upper, 0 * found.upper + 1], axis=0) >= 0
@@ -164,7 +170,7 @@ def test_subgroups_intervals_cover_and_known_totals_narrow_them():
         fitted = problems.fit(frame, bags, kernel="linear")
         truth = pd.crosstab(groups, frame["label"], normalize="index").to_numpy()
         for known in covered:
-            found = estimating.subgroup_shares(fitted, frame, groups, bags if known else None)
+            found = estimated.subgroup_shares(LocalProportionsModel(fitted), frame, groups, bags if known else None)
             covered[known].append((found.lower <= truth) & (truth <= found.upper))
             widths[known].append(found.upper - found.lower)
     assert all(0.9 <= np.mean(hits) <= 0.99 for hits in covered.values())

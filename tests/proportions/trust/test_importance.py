@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import in_memory
-from llp_spark.features.columns import Feature
+from llp_spark.features.raw.columns import Feature
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.fit import fit_proportions
 from llp_spark.proportions.problem import Problem, ProportionsSettings

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.accuracy import shares as estimated
+from llp_spark.local.models import LocalProportionsModel
 from llp_spark.proportions.fit import fit_proportions
 from tests import problems
-from tests.proportions.prevalence import estimating
 from tests.simulate import drawn_by_label, precincts, with_bag_effects
 
 SMALL = {"kernel_features": 64}
@@ -30,7 +31,9 @@ def test_leaning_bags_get_no_impossible_estimate(seed):
     assert fitted.summary.trust.accuracy is None
 
     batch = pd.concat([fresh[fresh["label"] == 0][:9_000], fresh[fresh["label"] == 1][:1_000]])
-    shares = estimating.batch_shares(fitted, estimating.batch_statistics(fitted, batch))
+    shares = estimated.batch_shares(
+        LocalProportionsModel(fitted), estimated.batch_statistics(LocalProportionsModel(fitted), batch)
+    )
     assert shares.lower[0, 1] <= 0.1 <= shares.upper[0, 1] < 0.3
 
 

@@ -14,7 +14,7 @@ from benchmarks.data.corpora import corpus, generated_titles
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.reducing import in_memory
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Feature
+from llp_spark.features.raw.columns import Feature
 from llp_spark.taxonomy.back_off import back_off
 from llp_spark.taxonomy.costs import HELD_OUT, Costs
 from llp_spark.taxonomy.learner.fit import METHODS, TaxonomySettings, learn

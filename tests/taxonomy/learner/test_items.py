@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import HashingVectorizer
 
+from benchmarks.accuracy.grading import risks_of
 from benchmarks.data.items import CLASSES, measurements, reviews, titles
 from llp_spark.errors import InputError
 from llp_spark.taxonomy.learner.blend import HeldOutChoices, fit_blend
 from llp_spark.taxonomy.learner.fit import METHODS
 from llp_spark.taxonomy.learner.holdout.copies import Pairs
 from llp_spark.taxonomy.learner.tuning import MOST_COPIES
-from tests.taxonomy.learning import answers_of, fitted_in_memory, probabilities_of, risks_of
+from tests.taxonomy.learning import answers_of, fitted_in_memory, probabilities_of
 
 ROOT_RISK = np.log(len(CLASSES))
 

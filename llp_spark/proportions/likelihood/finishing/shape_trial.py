@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from llp_spark.features.encoder import Category, Encoder, Numerals
-from llp_spark.features.scaling import Scaler
+from llp_spark.features.encoders.encoder import Category, Encoder, Numerals
+from llp_spark.features.encoders.scaling import Scaler
 from llp_spark.proportions import tuning
 from llp_spark.proportions.likelihood.finishing.class_shapes import ClassShapes
 from llp_spark.proportions.likelihood.objective import CrossFit

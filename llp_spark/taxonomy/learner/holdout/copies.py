@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from llp_spark.features.batches import rows_within, spans
-from llp_spark.features.vectors import rows_of_cells
+from llp_spark.features.raw.batches import rows_within, spans
+from llp_spark.features.raw.vectors import rows_of_cells
 from llp_spark.taxonomy.learner import tuning
 from llp_spark.taxonomy.learner.holdout.views import View, unit_rows
 

@@ -11,8 +11,8 @@ import numpy as np
 from llp_spark.data.bag_sample import FOLDS
 from llp_spark.data.dataset import Dataset
 from llp_spark.errors import InputError
-from llp_spark.features.encoder import Encoder
-from llp_spark.features.hashing import mix
+from llp_spark.features.encoders.encoder import Encoder
+from llp_spark.features.raw.hashing import mix
 from llp_spark.taxonomy.learner import tuning
 from llp_spark.taxonomy.learner.holdout.items import Items, equal_by_chance, first_of_equals, join_near_copies
 from llp_spark.taxonomy.learner.holdout.views import View

@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from llp_spark.data.bag_sample import FOLDS
-from llp_spark.features.columns import Columns
-from llp_spark.features.encoder import Category, Encoder
-from llp_spark.features.vectors import as_dense
+from llp_spark.features.encoders.encoder import Category, Encoder
+from llp_spark.features.raw.columns import Columns
+from llp_spark.features.raw.vectors import as_dense
 from llp_spark.taxonomy.learner import tuning
 from llp_spark.taxonomy.learner.holdout.copies import Pairs, copies_in_sample
 from llp_spark.taxonomy.learner.holdout.views import View

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from llp_spark.features.hashing import mix
-from llp_spark.features.rows import Rows
-from llp_spark.features.vectors import Matrix
+from llp_spark.features.raw.hashing import mix
+from llp_spark.features.raw.rows import Rows
+from llp_spark.features.raw.vectors import Matrix
 from llp_spark.taxonomy.learner.holdout.folds import Folds
 
 _UNSTEADY_BITS = np.uint64(2**16 - 1)  # a sum that Spark computes differs in its last bits from read to read

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from llp_spark.features.encoder import Category, Encoder
-from llp_spark.features.hashing import mix
+from llp_spark.features.encoders.encoder import Category, Encoder
+from llp_spark.features.raw.hashing import mix
 from llp_spark.taxonomy.learner import tuning
 
 View: TypeAlias = sparse.csr_array | np.ndarray

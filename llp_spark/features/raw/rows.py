@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Columns, Fault, Feature, Strings, checked_size, optional_column, read_columns
-from llp_spark.features.hashing import hash_cells, mix
-from llp_spark.features.vectors import Matrix
+from llp_spark.features.raw.columns import Columns, Fault, Feature, Strings, checked_size, optional_column, read_columns
+from llp_spark.features.raw.hashing import hash_cells, mix
+from llp_spark.features.raw.vectors import Matrix
 
-ROW_GROUP = "row_group"  # an optional column of 64-bit hashes
+ROW_GROUP = "row_group"  # an optional column with each row's group, as text
+NULL_PART = "\x00"  # stands for null in that text, since there null is a value like any other
 BAD_WEIGHT = "The weight is null, negative or not finite"
 _MOST_HEADS = 2**40  # a larger weight is no head count
 _SUM_TOLERANCE = 1e-10  # as a share of the greatest sum that numbers of their size could have
@@ -54,7 +55,7 @@ class Rows:
                 faults.append(Fault("", "weight", is_bad))
 
         group_column = optional_column(batch, ROW_GROUP)
-        groups = None if group_column is None else group_column.to_numpy().view(np.uint64)
+        groups = None if group_column is None else Strings.read(group_column).hashes()
         return Rows(columns, bags, weights, groups), faults
 
     @staticmethod

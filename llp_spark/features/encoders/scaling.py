@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from llp_spark.features import tuning
-from llp_spark.features.batches import CACHED_CELLS, rows_within, spans
-from llp_spark.features.privacy import lone_values
+from llp_spark.features.raw.batches import CACHED_CELLS, rows_within, spans
+from llp_spark.features.raw.privacy import lone_values
 
 LIMIT = 1e4  # on a scaled value; it keeps squared distances finite in float32
 # Between these sizes, a double's square neither vanishes nor overflows.

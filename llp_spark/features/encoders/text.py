@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from llp_spark.features.hashing import mix, utf8_bytes
+from llp_spark.features.raw.hashing import mix, utf8_bytes
 
 _HASH_BITS = 20
 HASH_WIDTH = 2**_HASH_BITS

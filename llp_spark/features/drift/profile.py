@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from llp_spark.features import tuning
-from llp_spark.features.columns import Columns, Feature, Profile, Strings
-from llp_spark.features.encoder import Category, Encoder, Text
-from llp_spark.features.numerals import DateForm
-from llp_spark.features.privacy import LEAST_ROWS
-from llp_spark.features.scaling import GREATEST_SIZE, LEAST_SIZE, Scaler
-from llp_spark.features.vectors import as_dense
+from llp_spark.features.encoders.encoder import Category, Encoder, Text
+from llp_spark.features.encoders.scaling import GREATEST_SIZE, LEAST_SIZE, Scaler
+from llp_spark.features.raw.columns import Columns, Feature, Profile, Strings
+from llp_spark.features.raw.numerals import DateForm
+from llp_spark.features.raw.privacy import LEAST_ROWS
+from llp_spark.features.raw.vectors import as_dense
 
 _LOOKED_UP_ROWS = 2000  # enough to tell the share of unknown values, which takes encoding them
 _LEAST_RANGE_VALUES = 3 * LEAST_ROWS  # five beyond each end of a range, and five between them

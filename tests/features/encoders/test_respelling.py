@@ -4,11 +4,11 @@ import pyarrow as pa
 import pytest
 
 from llp_spark.data.encoding import fit_encoder
-from llp_spark.features.columns import Strings
-from llp_spark.features.encoder import Category
-from llp_spark.features.hashing import hash_strings
-from llp_spark.features.respelling import ValueCounts
-from llp_spark.features.text import bucket
+from llp_spark.features.encoders.encoder import Category
+from llp_spark.features.encoders.respelling import ValueCounts
+from llp_spark.features.encoders.text import bucket
+from llp_spark.features.raw.columns import Strings
+from llp_spark.features.raw.hashing import hash_strings
 from tests import problems
 
 ZIPS = [f"{code:05d}" for code in range(900, 1200)]

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from llp_spark.features.hashing import hash_strings
-from llp_spark.features.text import HASH_WIDTH, bucket
+from llp_spark.features.encoders.text import HASH_WIDTH, bucket
+from llp_spark.features.raw.hashing import hash_strings
 from llp_spark.grammar.patterns import matches
 
 # A value's key is the bucket of its folded hash, followed by more bits of that hash. A spelling is known by its value's

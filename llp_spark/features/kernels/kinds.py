@@ -15,8 +15,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from llp_spark.features import tuning
-from llp_spark.features.landmarks import find_landmarks
-from llp_spark.features.splines import Splines, fit_splines
+from llp_spark.features.kernels.landmarks import find_landmarks
+from llp_spark.features.kernels.splines import Splines, fit_splines
 
 ADDITIVE = "additive"
 _LEAST_EIGENVALUE = 1e-6  # as a share of the greatest; float32 cannot tell the other directions from rounding

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from llp_spark.features.hashing import mix
-from llp_spark.features.rows import Rows
+from llp_spark.features.raw.hashing import mix
+from llp_spark.features.raw.rows import Rows
 
 LEAST_ROWS = 5
 ANYONE = np.uint64(2**64 - 1)  # the bits of a column that may be stored however few rows hold it

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llp_spark.errors import InputError
-from llp_spark.features.hashing import hash_strings, mix
-from llp_spark.features.numerals import Form, Reading
-from llp_spark.features.vectors import Matrix, filled_per_row, hash_rows, in_smaller_form, read_vectors, stack
+from llp_spark.features.raw.hashing import hash_strings, mix
+from llp_spark.features.raw.numerals import Form, Reading
+from llp_spark.features.raw.vectors import Matrix, filled_per_row, hash_rows, in_smaller_form, read_vectors, stack
 
 Kind = Literal["number", "string", "text", "vector"]
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from llp_spark.features import tuning
-from llp_spark.features.hashing import hash_cells
+from llp_spark.features.raw.hashing import hash_cells
 
 
 def find_landmarks(rows: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.special import expit, xlogy
 
-from llp_spark.features.splines import fit_splines
+from llp_spark.features.kernels.splines import fit_splines
 from tests import problems
 from tests.simulate import precincts
 

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from llp_spark.errors import quote_some
 from llp_spark.features import tuning
-from llp_spark.features.columns import Columns, Fault, Profile, Strings
-from llp_spark.features.encoder import Encoder
-from llp_spark.features.privacy import LEAST_ROWS
-from llp_spark.features.profile import FeatureValues, values_by_feature
+from llp_spark.features.drift.profile import FeatureValues, values_by_feature
+from llp_spark.features.encoders.encoder import Encoder
+from llp_spark.features.raw.columns import Columns, Fault, Profile, Strings
+from llp_spark.features.raw.privacy import LEAST_ROWS
 from llp_spark.grammar.dates import DAY_FIRST, MONTH_FIRST, SpeltDates, scan_dates
 from llp_spark.grammar.patterns import matches
 

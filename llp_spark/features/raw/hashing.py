@@ -6,7 +6,7 @@ Saved format: models and statistics hold these exact values, so they must never 
 import numpy as np
 import pyarrow as pa
 
-from llp_spark.features.batches import spans
+from llp_spark.features.raw.batches import spans
 
 _BASE = 0x9E3779B97F4A7C15  # SplitMix64's increment. It is odd, so it has an inverse modulo 2⁶⁴
 _INVERSE_BASE = pow(_BASE, -1, 2**64)

@@ -13,10 +13,10 @@ from scipy.spatial.distance import cdist
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.data.reducing import in_memory
-from llp_spark.features.columns import Feature
+from llp_spark.features.encoders.text import find_terms
 from llp_spark.features.feature_map import fit_feature_map
-from llp_spark.features.privacy import Holders, lone_values
-from llp_spark.features.text import find_terms
+from llp_spark.features.raw.columns import Feature
+from llp_spark.features.raw.privacy import Holders, lone_values
 from llp_spark.saving.state import to_state
 from tests import problems
 from tests.simulate import drawn_by_label

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from llp_spark.features import tuning
-from llp_spark.features.privacy import LEAST_ROWS
+from llp_spark.features.raw.privacy import LEAST_ROWS
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from llp_spark.features.batches import CACHED_CELLS, spans
-from llp_spark.features.caching import PickledWithoutCaches
-from llp_spark.features.columns import Columns, Feature, Strings
-from llp_spark.features.hashing import hash_strings
-from llp_spark.features.numerals import Form, read_as_format_2
-from llp_spark.features.respelling import plain, value_hashes
-from llp_spark.features.scaling import Scaler, bound
-from llp_spark.features.text import HASH_WIDTH, bucket, count_terms
-from llp_spark.features.vectors import Matrix, as_dense
+from llp_spark.features.encoders.caching import PickledWithoutCaches
+from llp_spark.features.encoders.respelling import plain, value_hashes
+from llp_spark.features.encoders.scaling import Scaler, bound
+from llp_spark.features.encoders.text import HASH_WIDTH, bucket, count_terms
+from llp_spark.features.raw.batches import CACHED_CELLS, spans
+from llp_spark.features.raw.columns import Columns, Feature, Strings
+from llp_spark.features.raw.hashing import hash_strings
+from llp_spark.features.raw.numerals import Form, read_as_format_2
+from llp_spark.features.raw.vectors import Matrix, as_dense
 
 _HASHED_CELL = 0.5  # Saved format: what a value's sparse column holds, where a named level's dense one holds 1
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from llp_spark.features.batches import CACHED_CELLS, rows_within, spans
-from llp_spark.features.hashing import hash_cells
+from llp_spark.features.raw.batches import CACHED_CELLS, rows_within, spans
+from llp_spark.features.raw.hashing import hash_cells
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 FaultyRows: TypeAlias = dict[Literal["null", "length", "infinite"], np.ndarray]

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from llp_spark.features.columns import Strings
-from llp_spark.features.encoder import Text
-from llp_spark.features.text import HASH_WIDTH, count_terms, split_words
+from llp_spark.features.encoders.encoder import Text
+from llp_spark.features.encoders.text import HASH_WIDTH, count_terms, split_words
+from llp_spark.features.raw.columns import Strings
 
 TEXTS = [
     "Dog collars, dog COLLAR",

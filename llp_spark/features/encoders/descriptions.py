@@ -1,8 +1,8 @@
 """How a model reads each of its columns, in words."""
 
-from llp_spark.features.columns import Feature
-from llp_spark.features.encoder import Category, Encoder, Text
-from llp_spark.features.scaling import Scaler
+from llp_spark.features.encoders.encoder import Category, Encoder, Text
+from llp_spark.features.encoders.scaling import Scaler
+from llp_spark.features.raw.columns import Feature
 
 
 def describe_columns(encoder: Encoder) -> tuple[tuple[str, str], ...]:

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 
 from llp_spark.errors import InputError
-from llp_spark.features.columns import Strings
-from llp_spark.features.numerals import NumberForm, find_form
-from llp_spark.features.scaling import Scaler
+from llp_spark.features.encoders.scaling import Scaler
+from llp_spark.features.raw.columns import Strings
+from llp_spark.features.raw.numerals import NumberForm, find_form
 from llp_spark.saving import tags
 from llp_spark.saving.state import from_state, to_state
 from tests import problems

@@ -7,8 +7,8 @@ import pytest
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.data.reducing import in_memory
-from llp_spark.features.columns import Feature
 from llp_spark.features.feature_map import fit_feature_map
+from llp_spark.features.raw.columns import Feature
 
 ROWS = 1200
 FEATURES = [Feature("town", "string"), Feature("note", "text"), Feature("basket", "vector")]

@@ -6,9 +6,9 @@ import pytest
 from llp_spark.data.dataset import Dataset
 from llp_spark.data.encoding import fit_encoder
 from llp_spark.data.reducing import in_memory
-from llp_spark.features.columns import Feature, read_columns
-from llp_spark.features.descriptions import describe_columns
-from llp_spark.features.drift import find_drift
+from llp_spark.features.drift.checks import find_drift
+from llp_spark.features.encoders.descriptions import describe_columns
+from llp_spark.features.raw.columns import Feature, read_columns
 from tests import problems
 
 WORDS = np.array([f"{first}{second}ly" for first in "abcdefg" for second in "hijkl"])

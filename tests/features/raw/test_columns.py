@@ -3,9 +3,9 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llp_spark.features.batches import whole_groups
-from llp_spark.features.columns import Feature, read_columns
-from llp_spark.features.vectors import as_dense
+from llp_spark.features.raw.batches import whole_groups
+from llp_spark.features.raw.columns import Feature, read_columns
+from llp_spark.features.raw.vectors import as_dense
 
 LENGTH = 3
 CELLS = st.lists(st.sampled_from([0.0, 1.5, -2.0, np.inf]), min_size=LENGTH - 1, max_size=LENGTH + 1)

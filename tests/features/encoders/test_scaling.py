@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llp_spark.features.scaling import fit_scaler
+from llp_spark.features.encoders.scaling import fit_scaler
 
 RUNS = st.lists(
     st.tuples(st.floats(allow_infinity=False) | st.integers(0, 3), st.integers(1, 40)), min_size=1, max_size=6

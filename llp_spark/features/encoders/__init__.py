@@ -1,0 +1,1 @@
+"""Raw columns to a scaled dense matrix and a sparse one."""

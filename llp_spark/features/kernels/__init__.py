@@ -1,0 +1,1 @@
+"""Kernels, as explicit features of the scaled dense columns."""
