@@ -40,7 +40,7 @@ def param_name(keyword: str) -> str:
     return _IRREGULAR_PARAMS.get(keyword) or first + "".join(map(str.title, others))
 
 
-class Rule(NamedTuple):
+class Requirement(NamedTuple):
     """What an option's value must meet, and that in words."""
 
     allows: Callable[[Any], bool]
@@ -52,12 +52,12 @@ class Rule(NamedTuple):
             raise InputError(f"{name} is {value!r}, but must be {self.words}.")
 
 
-def one_of(choices: Collection[str]) -> Rule:
-    return Rule(choices.__contains__, f"one of {', '.join(choices)}")
+def one_of(choices: Collection[str]) -> Requirement:
+    return Requirement(choices.__contains__, f"one of {', '.join(choices)}")
 
 
-def _between(least: float, most: float) -> Rule:
-    return Rule(lambda value: least <= value <= most, f"from {least:,} to {most:,}")
+def _between(least: float, most: float) -> Requirement:
+    return Requirement(lambda value: least <= value <= most, f"from {least:,} to {most:,}")
 
 
 _SHARES = _between(0, 1)
@@ -67,10 +67,10 @@ _KERNEL_SIZES = _between(2, 8192)
 _BANDWIDTHS = _between(0.01, 100)
 _PENALTIES = _between(1e-12, 10**6)
 _SAMPLE_SIZES = _between(10, 10**6)
-_SEEDS = Rule(lambda seed: seed >= 0, "zero or more")
+_SEEDS = Requirement(lambda seed: seed >= 0, "zero or more")
 
 
-def _option(doc: str, convert: Callable[[Any], Any], default: Any = None, rule: Rule | None = None) -> Any:
+def _option(doc: str, convert: Callable[[Any], Any], default: Any = None, rule: Requirement | None = None) -> Any:
     return field(default=default, metadata={"doc": doc, "convert": convert, "rule": rule})
 
 

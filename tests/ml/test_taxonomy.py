@@ -53,6 +53,14 @@ def test_costs_as_a_table_a_column_and_a_vector(spark, rows):
         assert [cost, *costs] == pytest.approx([expected[label, prediction], *COSTS[label]])
 
 
+def test_a_table_that_is_named_like_a_file_is_read_as_a_table(spark):
+    spark.createDataFrame([("a", "R"), ("b", "R")], "node string, parent string").createGlobalTempView("taxonomy")
+    try:
+        assert Taxonomy.read("global_temp.taxonomy", spark=spark).tree.nodes == ("R", "a", "b")
+    finally:
+        spark.catalog.dropGlobalTempView("taxonomy")
+
+
 def test_numbers_as_ids_and_summed_rows(spark, either_ansi_mode):
     taxonomy = Taxonomy.read({2: 1, 3: 1, 30_000_000: 1})
     frame = spark.createDataFrame(

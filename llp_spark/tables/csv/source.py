@@ -8,7 +8,7 @@ from llp_spark.readers.files import ENCODING_REMEDY
 from llp_spark.readers.headers import HEADER_WITHIN
 from llp_spark.tables.csv.columns import ColumnUses, typed_columns
 from llp_spark.tables.csv.layout import find_charset, find_layout
-from llp_spark.tables.csv.survey import CsvFiles, Findings, check_rows, count_lines, survey
+from llp_spark.tables.csv.survey import CsvFiles, CsvFindings, check_rows, count_lines, survey
 from llp_spark.tables.locations import literal
 from llp_spark.tables.names import quoted
 
@@ -56,7 +56,7 @@ def as_written(frame: DataFrame) -> DataFrame:
     return frame.select(*(F.col(AS_WRITTEN)[name].alias(name) if name in text else quoted(name) for name in names))
 
 
-def _data_rows(files: CsvFiles, found: Findings, surveyed: set[Row]) -> DataFrame:
+def _data_rows(files: CsvFiles, found: CsvFindings, surveyed: set[Row]) -> DataFrame:
     """The rows as text, without titles, headers and a spreadsheet's empty rows."""
     layout = files.layout
     if layout.titles or found.headers - {1}:

@@ -103,7 +103,7 @@ class ColumnContents:
 
 
 @dataclass(frozen=True)
-class Findings:
+class CsvFindings:
     """What the survey found in all the files.
 
     headers: the different numbers of times that a file has the header.
@@ -130,7 +130,7 @@ def count_lines(spark: SparkSession, pattern: str) -> Lines:
     return Lines(**counts.collect()[0].asDict())
 
 
-def survey(files: CsvFiles) -> Findings:
+def survey(files: CsvFiles) -> CsvFindings:
     """One aggregate of fixed-size values over all cells, so that neither its plan nor its memory grows with them."""
     rows = files.rows_to_survey()
     cells = rows.select(
@@ -157,7 +157,7 @@ def survey(files: CsvFiles) -> Findings:
     columns: list[list[Row]] = [[] for _ in files.slots]
     for group in found:
         columns[group.position].append(group)
-    return Findings(
+    return CsvFindings(
         columns=[_contents(column) for column in columns],
         headers={group.headers for group in columns[0]},
         has_breaks=any(group.has_breaks for group in found),
@@ -177,7 +177,7 @@ def _contents(groups: Sequence[Row]) -> ColumnContents:
     )
 
 
-def check_rows(files: CsvFiles, found: Findings, lines: Lines | None) -> None:
+def check_rows(files: CsvFiles, found: CsvFindings, lines: Lines | None) -> None:
     """Refuse files that are not one table under one header. `lines` is None if they could not be counted."""
     source = files.source
     layout = files.layout
@@ -201,7 +201,7 @@ def check_rows(files: CsvFiles, found: Findings, lines: Lines | None) -> None:
         )
 
 
-def _has_unclosed_quote(found: Findings, lines: Lines) -> bool:
+def _has_unclosed_quote(found: CsvFindings, lines: Lines) -> bool:
     if found.has_breaks and lines.odd_quotes % 2:
         return True
     return found.has_run_on and not lines.triple_quotes  # a cell that really starts with a quote is written with three

@@ -31,7 +31,7 @@ _SHORT_IN_ONE_BAG = 0.1  # and so far in one bag, beyond chance
 
 
 @dataclass(frozen=True)
-class BagCounts:
+class CountsAndTotals:
     """A table's values as counts.
 
     counts: bags × the table's names, with zero in an empty cell.
@@ -57,7 +57,7 @@ def count_slack(table: Tabulation) -> float:
     return rounding + _NOISE_REACH * noise_of_sum(table.layout, classes + 1)
 
 
-def population_with_rest(table: Tabulation, counted: BagCounts) -> np.ndarray:
+def population_with_rest(table: Tabulation, counted: CountsAndTotals) -> np.ndarray:
     """Where whoever is not counted is of one more class: the bag's total, or else its rows."""
     sums = counted.counts.sum(axis=1)
     if not counted.were_shares:
@@ -70,7 +70,7 @@ def population_with_rest(table: Tabulation, counted: BagCounts) -> np.ndarray:
     return population if table.layout.noise_scale else np.maximum(population, sums)
 
 
-def population_of_classes(table: Tabulation, counted: BagCounts) -> np.ndarray:
+def population_of_classes(table: Tabulation, counted: CountsAndTotals) -> np.ndarray:
     """Where every class is reported: the sum of the counts, and as much of the stated size as may be withheld."""
     layout = table.layout
     stated = total_or_rows(counted.total, table.rows)

@@ -11,7 +11,7 @@ from llp_spark.readers.layout import COUNTS, option
 from llp_spark.readers.totals.sums import LEAST_ROUNDING, WHOLE, is_near
 from llp_spark.readers.totals.tabulation import Tabulation, sort_classes
 from llp_spark.readers.totals.values.population import (
-    BagCounts,
+    CountsAndTotals,
     population_of_classes,
     population_with_rest,
     total_or_rows,
@@ -112,14 +112,14 @@ def _suppressed(table: Tabulation) -> np.ndarray:
     return np.isnan(table.values) & table.layout.withholds_counts
 
 
-def _as_counts(table: Tabulation, units: str, suppressed: np.ndarray) -> BagCounts:
+def _as_counts(table: Tabulation, units: str, suppressed: np.ndarray) -> CountsAndTotals:
     counts = np.nan_to_num(table.values)
     total = table.total
     if units != COUNTS:
         if (np.isnan(total) | is_near(total / WHOLE[units], 1, LEAST_ROUNDING)).all():
             total = np.full(len(total), np.nan)  # a total of 100% is no head count
         counts = counts / WHOLE[units] * total_or_rows(total, table.rows)[:, None]
-    return BagCounts(counts, total, suppressed.sum(axis=1), were_shares=units != COUNTS)
+    return CountsAndTotals(counts, total, suppressed.sum(axis=1), were_shares=units != COUNTS)
 
 
 def _divide(counts: np.ndarray, population: np.ndarray, is_unknown: np.ndarray) -> np.ndarray:
