@@ -13,7 +13,7 @@ from benchmarks.accuracy import totals_only
 from benchmarks.accuracy.grading import grade, grade_fitted
 from benchmarks.accuracy.shares import columns_of
 from benchmarks.data import baggings, public_sets
-from llp_spark.proportions.bags.classes import class_scores, constant_parameters
+from llp_spark.proportions.bags.label_basis import class_scores, constant_parameters
 from llp_spark.proportions.choosing.mapping import SampleMapper
 from llp_spark.proportions.mean_map.algorithm import fit_mean_map
 from llp_spark.proportions.mean_map.loss import mean_map_of

@@ -21,8 +21,8 @@ from llp_spark.engine.inputs.features import describe_features
 from llp_spark.engine.passes.reducing import SparkReduce
 from llp_spark.engine.passes.scoring import row_by_row
 from llp_spark.engine.passes.worker import one_thread
-from llp_spark.proportions.bags.classes import constant_parameters
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import constant_parameters
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.choosing.mapping import SampleMapper
 from llp_spark.proportions.mean_map.loss import mean_map_of

@@ -42,7 +42,7 @@ def fit_proportions(problem: Problem, all_bags: AllBags | None = None) -> Fitted
     reason = selection.reason
     if isinstance(selection.trial, LikelihoodTrial):
         result, reason = _finish_likelihood(problem, selection, selection.trial, result, all_bags)
-    result = replace(result, parameters=result.level(result.parameters))
+    result = replace(result, parameters=result.match_intercept(result.parameters))
 
     # 5. Judge the result, and keep what the model needs.
     rows = data.survey.fingerprint.rows

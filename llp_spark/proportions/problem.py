@@ -6,7 +6,7 @@ from llp_spark.data.dataset import Dataset
 from llp_spark.errors import InputError
 from llp_spark.features.kernels.kinds import ADDITIVE
 from llp_spark.proportions.bags.evidence import Evidence
-from llp_spark.proportions.bags.sufficiency import find_gap
+from llp_spark.proportions.bags.sufficiency import why_unlearnable
 from llp_spark.solver.settings import FitSettings
 
 METHODS = AUTO, MEAN_MAP, LIKELIHOOD = "auto", "mean-map", "likelihood"
@@ -40,5 +40,5 @@ def check_solvable(evidence: Evidence, method: str) -> None:
             "Some counts are suppressed, and the mean map needs every bag's shares: leaving the small counts out "
             "would bias it upward. Use --method auto or likelihood."
         )
-    if gap := find_gap(evidence):
-        raise InputError(gap)
+    if reason := why_unlearnable(evidence):
+        raise InputError(reason)

@@ -5,7 +5,7 @@ simulations of docs/accuracy.md. None was set on the untouched tables, and none 
 benchmarks again. Limits on memory and time, and numerical floors, are not tuning, and stand beside their code.
 """
 
-# Choosing the method (selection.py)
+# Choosing the method (choosing/)
 
 LABELS_PER_PARAMETER = 30  # with bags worth this many labels, the mean map is as good as true labels
 CONTEST_BAGS_PER_CLASS = 2  # with more bags, a contest between the methods gained nothing; with fewer, the coupons did
@@ -23,7 +23,7 @@ CLEAR_LEAD = 1.5  # standard errors by which held-out data must prefer another s
 CLEAR_LEAD_IN_TELLING_BAGS = 2  # stricter, since it is asked only after the bags have not preferred that setting
 CLEAR_GAIN = 2.0  # nats of held-out likelihood, on top of CLEAR_LEAD
 
-# Which columns matter (relevance.py)
+# Which columns matter (choosing/relevance.py)
 
 RELEVANCE_LEAST_BAGS = 30  # fewer cannot rank the columns
 RELEVANCE_PULL = 0.2  # the columns' common variance counts as this many well-determined parameters of each
@@ -63,7 +63,7 @@ LARGE_BAG = 200  # what the variance of a larger bag teaches is not worth doubli
 VARIANCE_FADING = 30  # on large data, a bag's variance counts half where its binomial variance⁴ is this
 BAGS_TO_HOLD_OUT = 50  # with fewer, a refit that lacks some is much worse than the model, so rows are held out instead
 
-# Believing the spread within bags (likelihood/belief.py and calibration.py)
+# Believing the spread within bags (likelihood/finishing/belief.py and calibration.py)
 
 # On 44 real cases the best share had a mean near one half, and the gain moved by under 2% between such priors.
 BELIEF_PRIOR_POWERS = (0.5, 1)  # the prior of the share s is proportional to √s (1 − s)
@@ -78,7 +78,7 @@ ROWS_TO_SHIFT = 32  # fewer rows of a larger bag need not add up to its shares
 TEMPERING_SPREAD = 0.2  # in bags drawn by label: of the logarithm of the scores' factor, before the rows are seen
 LEAST_TEMPERING_FACTOR = 0.2
 
-# The classes' shapes (likelihood/class_shapes.py), set on the small sets
+# The classes' shapes (likelihood/finishing/class_shapes.py), set on the small sets
 
 SHAPE_ROUNDS = 8
 SHAPE_TRUST = 2 / 3  # how far the model moves towards the guesses

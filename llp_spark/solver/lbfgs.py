@@ -13,7 +13,7 @@ from llp_spark.solver.objective import Evaluation, Objective, Solution, inner
 
 _HISTORY_CELLS = 2**26
 _FEWEST_SECANTS = 3
-_SINGLE_FROM = 2**14  # parameters; from here on the history outgrows the processor's cache, and is kept in float32
+_FLOAT32_FROM = 2**14  # parameters; from here on the history outgrows the processor's cache, and is kept in float32
 _LEAST_CURVATURE = 1e-16  # along a step; with less, the step would spoil the estimate of the Hessian
 _LEAST_DIAGONAL = 1e-10
 
@@ -32,7 +32,7 @@ class Secants:
 
     def __init__(self, parameters: int, most: int = 20) -> None:
         length = int(np.clip(_HISTORY_CELLS // (2 * parameters), _FEWEST_SECANTS, most))
-        kind = np.float32 if parameters >= _SINGLE_FROM else np.float64
+        kind = np.float32 if parameters >= _FLOAT32_FROM else np.float64
         self._steps, self._changes = np.empty((2, length, parameters), kind)
         self._products = np.zeros((length, length))  # of each step with its own change and the later ones
         self._oldest_first: deque[int] = deque(maxlen=length)

@@ -78,7 +78,7 @@ class ModelJob:
 
     def read_rows(self, group_cols: Sequence[str], keep_text: bool = False) -> Source:
         """In a CSV file, features get the types that they had when fitted, and keys keep their leading zeros."""
-        from llp_spark.engine.inputs.csv_dates import fitted_dates
+        from llp_spark.engine.inputs.csv_dates import as_model_dates
         from llp_spark.engine.proportions.known_shares import fitted_bag_cols
         from llp_spark.tables.sources import read_source
 
@@ -100,7 +100,7 @@ class ModelJob:
             number_cols=number_cols,
             keep_text=keep_text,
             fitted=features,
-            read_dates=fitted_dates,
+            read_dates=as_model_dates,
         )
 
     def check_has_rows(self, source: Source) -> None:

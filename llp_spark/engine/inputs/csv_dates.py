@@ -18,7 +18,7 @@ _MIDNIGHT = "T00:00:00.000"
 _UNREAD = "unread"
 
 
-def fitted_dates(rows: DataFrame, cell: Column, feature: Feature, source: str) -> Column:
+def as_model_dates(rows: DataFrame, cell: Column, feature: Feature, source: str) -> Column:
     """The cells in the type that their ISO spelling would have had. One pass checks that each has one meaning."""
     iso = score_column(rows, {"cell": cell}, partial(_in_iso, date_form(feature)), StringType())
     unread, has_times = (

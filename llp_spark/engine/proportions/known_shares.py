@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from llp_spark.engine.inputs.features import feature_inputs, select_inputs
 from llp_spark.engine.inputs.groups import BagColumns
 from llp_spark.engine.passes.changes import Watched
-from llp_spark.engine.proportions.bag_shifts import DOUBTS, SHIFT, PerRow, find_shifts, joined_shifts
+from llp_spark.engine.proportions.bag_shifts import INEXACTNESS, SHIFT, PerRow, find_shifts, joined_shifts
 from llp_spark.engine.proportions.group_sums import WEIGHT
 from llp_spark.engine.proportions.joined_totals import JoinedTotals, read_or_join
 from llp_spark.engine.proportions.whole_bags import check_own_filter
@@ -22,10 +22,10 @@ from llp_spark.features.raw.batches import list_array, matrix_of
 from llp_spark.flow.options import TotalsOptions
 from llp_spark.proportions.bags.totals import TOTALS, Totals
 from llp_spark.proportions.model import FittedProportions
-from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, Targets, carried, sample_limit
+from llp_spark.proportions.prevalence.known_shares import BAG, ByGroup, KnownShares, carried, sample_limit
 from llp_spark.readers.totals.read import Job
 
-_ADDED = {name: f"__llp_spark_{name}" for name in (BAG, SHIFT, DOUBTS)}
+_ADDED = {name: f"__llp_spark_{name}" for name in (BAG, SHIFT, INEXACTNESS)}
 
 log = logging.getLogger("llp_spark")
 
@@ -34,8 +34,8 @@ log = logging.getLogger("llp_spark")
 class Adjustment:
     """How to adjust rows' scores so that they add up to known or estimated shares.
 
-    inputs: the columns that `shifts` and `doubts` read from a batch.
-    shifts, doubts: give each row its adjustments, and its bag's doubts as `Targets` has them.
+    inputs: the columns that `shifts` and `inexactness` read from a batch.
+    shifts, inexactness: give each row its adjustments, and its bag's inexactness as `KnownShares` has them.
     frame: the rows from which `inputs` are read. They may have gained columns, which `finished` takes away.
         Reading them fails if they are no longer those that the shifts were found for.
     """
@@ -43,7 +43,7 @@ class Adjustment:
     frame: DataFrame
     inputs: dict[str, Column]
     shifts: PerRow
-    doubts: PerRow | None = None
+    inexactness: PerRow | None = None
 
     def finished(self, scored: DataFrame) -> DataFrame:
         return scored.drop(*_ADDED.values()) if SHIFT in self.inputs else scored
@@ -68,19 +68,19 @@ def adjust(
     reported, joined = read_or_join(frame, proportions, bag_columns, options.layout, weight.get(WEIGHT), job)
     guarded = Watched(rows).guard(frame)
     if joined is not None:
-        Targets.check_classes(joined.form.classes, classes)
+        KnownShares.check_classes(joined.form.classes, classes)
         for note in joined.notes:
             log.info(note)
         shifts = _shifts_of_joined(fitted, rows, joined).toDF(*_ADDED.values())
         inputs = {name: F.col(added) for name, added in _ADDED.items()}
         rows = guarded.withColumn(_ADDED[BAG], bag).join(shifts, _ADDED[BAG], "left")
-        return Adjustment(rows, inputs, partial(carried, SHIFT), partial(carried, DOUBTS))
+        return Adjustment(rows, inputs, partial(carried, SHIFT), partial(carried, INEXACTNESS))
 
     keyed = select_inputs(frame, {"key": key, WEIGHT: F.lit(1.0)} | weight)
     counted = keyed.groupBy("key").agg(F.count("*").alias("size"), F.sum(WEIGHT).alias(WEIGHT))
     bags = counted.withColumn(BAG, F.xxhash64("key")).toArrow().sort_by(BAG)
     totals = reported.match(bags.column("key"), bags.column(WEIGHT).to_numpy())
-    Targets.check_classes(totals.classes, classes)
+    KnownShares.check_classes(totals.classes, classes)
     for note in totals.notes:
         log.info(note)
     return Adjustment(guarded, {BAG: bag}, *_shifts_of_collected(fitted, rows, bags, totals))
@@ -91,9 +91,9 @@ def _shifts_of_collected(
 ) -> tuple[ByGroup, ByGroup]:
     """`bags` has each one's `size`, in the order of BAG."""
     hashes = bags.column(BAG).to_numpy()
-    targets = Targets.of(totals, fitted.summary.classes)
-    shifts = find_shifts(rows, fitted.predictor(), hashes, bags.column("size").to_numpy(), targets)
-    return shifts, ByGroup(hashes, targets.doubts(totals.rows).astype(np.float32))
+    known = KnownShares.of(totals, fitted.summary.classes)
+    shifts = find_shifts(rows, fitted.predictor(), hashes, bags.column("size").to_numpy(), known)
+    return shifts, ByGroup(hashes, known.inexactness(totals.rows).astype(np.float32))
 
 
 def _shifts_of_joined(fitted: FittedProportions, rows: DataFrame, joined: JoinedTotals) -> DataFrame:

@@ -15,7 +15,7 @@ from llp_spark.engine.inputs.features import feature_inputs, select_inputs
 from llp_spark.engine.inputs.groups import group_columns, group_hash
 from llp_spark.engine.passes.changes import Watched
 from llp_spark.engine.passes.grouping import map_batches, map_groups
-from llp_spark.engine.proportions.bag_shifts import DOUBTS, find_shifts, pin_cells
+from llp_spark.engine.proportions.bag_shifts import INEXACTNESS, find_shifts, pin_to_totals
 from llp_spark.engine.proportions.group_sums import GROUP, SUMS, Statistics, finish_shares, sum_statistics
 from llp_spark.engine.proportions.known_shares import Adjustment
 from llp_spark.errors import InputError, quote_some
@@ -23,7 +23,7 @@ from llp_spark.features.raw.batches import matrix_of
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.model import FittedProportions
 from llp_spark.proportions.prevalence import batches, subgroups
-from llp_spark.proportions.prevalence.known_shares import BAG, Targets
+from llp_spark.proportions.prevalence.known_shares import BAG, KnownShares
 from llp_spark.proportions.prevalence.reference import Reference
 
 _INTERVAL = ("proportion", "lower", "upper")
@@ -98,9 +98,11 @@ def subgroup_shares(
     if adjustment is None:
         sums = _sums(fitted, frame, names, statistics, weight)
     else:
-        assert adjustment.doubts is not None
+        assert adjustment.inexactness is not None
         sums = _sums(fitted, adjustment.frame, names, statistics, weight | adjustment.inputs)
-        sums = map_groups(sums, BAG, partial(pin_cells, reference, adjustment.doubts), sums.drop(BAG, DOUBTS).schema)
+        sums = map_groups(
+            sums, BAG, partial(pin_to_totals, reference, adjustment.inexactness), sums.drop(BAG, INEXACTNESS).schema
+        )
     estimates = _estimates(sums, partial(subgroups.subgroup_shares, reference))
     return _long_table(estimates, names, fitted.summary.classes, [])
 
@@ -130,8 +132,8 @@ def adapt_to_batches(
     sizes = np.maximum(rows[:, 0], 1)
     population = np.full(len(sizes), _ENDLESS)
     totals = Totals(classes, table.column(GROUP).combine_chunks(), sizes, smoothed, population)
-    targets = Targets.of(totals, classes)
-    shifts = find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, targets)
+    known = KnownShares.of(totals, classes)
+    shifts = find_shifts(inputs, fitted.predictor(), table.column(GROUP).to_numpy(), sizes, known)
     return Adjustment(guarded, {BAG: batch}, shifts)
 
 
@@ -184,7 +186,7 @@ def _sums(
     columns = group_columns(frame, names)
     groups = {f"key{at}": values for at, values in enumerate(columns)} | {GROUP: group_hash(columns)}
     rows = select_inputs(frame, feature_inputs(frame, fitted.feature_map.encoder.features) | groups | more)
-    carried = [*groups, *(name for name in (BAG, DOUBTS) if name in more)]
+    carried = [*groups, *(name for name in (BAG, INEXACTNESS) if name in more)]
     schema = T.StructType([T.StructField(name, rows.schema[name].dataType) for name in carried]).add(SUMS, _NUMBERS)
     width = _STATISTICS_PER_CLASS * len(fitted.summary.classes) + _OTHER_STATISTICS
     return map_batches(rows, partial(sum_statistics, statistics, width, carried), schema)

@@ -32,7 +32,7 @@ class Splines:
 def fit_splines(rows: np.ndarray, room: int) -> tuple[Splines, np.ndarray]:
     """Splines of the scaled `rows`, with about `room` segments for the columns that have more than two values.
 
-    Also returns the matrix that takes the segments to features whose inner products are the prior over the curves.
+    Also returns a square root of the prior covariance of the segments' slopes, which takes the segments to features.
     """
     sorted_columns = np.sort(np.asfortranarray(rows), axis=0).T
     value_counts = 1 + np.count_nonzero(np.diff(sorted_columns, axis=1), axis=1)

@@ -27,7 +27,7 @@ from llp_spark.engine.increments.table import (
     setup_lines,
     stamped,
 )
-from llp_spark.engine.inputs.csv_dates import fitted_dates
+from llp_spark.engine.inputs.csv_dates import as_model_dates
 from llp_spark.errors import InputError
 from llp_spark.ml.increments.aggregation import Aggregation
 from llp_spark.ml.increments.fit import fit_statistics
@@ -98,7 +98,7 @@ class BagStatistics:
                 text,
                 number_cols=numbers,
                 fitted=job.fixed_features,
-                read_dates=fitted_dates,
+                read_dates=as_model_dates,
             )
             data = source.frame
             record = record | {"data": source.location, "data_version": source.version}

@@ -7,7 +7,7 @@ import numpy as np
 
 from llp_spark.numerics import ratio
 from llp_spark.proportions import tuning
-from llp_spark.proportions.bags.classes import LEAST_SHARE, plain_labels
+from llp_spark.proportions.bags.label_basis import LEAST_SHARE, plain_labels
 from llp_spark.proportions.bags.related import Related
 from llp_spark.proportions.bags.totals import Totals
 

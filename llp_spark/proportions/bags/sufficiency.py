@@ -12,7 +12,7 @@ _LEAST_CONTRAST = 1e-10  # an eigenvalue of the shares' correlations; a smaller 
 _LEAST_PART = 1e-3  # of a class in a direction that the shares leave open, for the message to name it
 
 
-def find_gap(evidence: Evidence) -> str | None:
+def why_unlearnable(evidence: Evidence) -> str | None:
     """Why nothing can be learned from this evidence, with the remedy. None if something can."""
     totals = evidence.totals
     if evidence.suppressed:
@@ -39,7 +39,7 @@ def without_bags(evidence: Evidence, wrong: np.ndarray) -> Evidence:
     if not wrong.any():
         return evidence
     rest = replace(evidence, set_aside=wrong | ~evidence.trusted)
-    is_enough = find_gap(rest) is None and np.array_equal(rest.present, evidence.present)
+    is_enough = why_unlearnable(rest) is None and np.array_equal(rest.present, evidence.present)
     return rest if is_enough else evidence
 
 

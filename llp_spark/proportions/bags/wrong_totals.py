@@ -13,10 +13,10 @@ from scipy.special import chdtri, fdtrc
 from llp_spark.data.bag_sample import BagSample, Block
 from llp_spark.numerics import TINY, ratio
 from llp_spark.proportions import tuning
-from llp_spark.proportions.bags.classes import class_scores, probabilities_of
 from llp_spark.proportions.bags.counting import counts_of
 from llp_spark.proportions.bags.counts import LARGEST_BAG_EFFECT, ReportedCounts, as_cells
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import class_scores, probabilities_of
 from llp_spark.proportions.bags.shifts import ScoredRows
 
 _TRIMMINGS = 4

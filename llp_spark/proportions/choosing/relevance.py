@@ -11,7 +11,7 @@ from llp_spark.features.encoders.encoder import Encoder
 from llp_spark.features.kernels.splines import Splines
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.averages import RowsByBag
-from llp_spark.proportions.bags.classes import LEAST_SHARE
+from llp_spark.proportions.bags.label_basis import LEAST_SHARE
 
 _ROUNDS = 6
 _LEAST_DETERMINED = 1e-9

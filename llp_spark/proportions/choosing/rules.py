@@ -1,4 +1,8 @@
-"""Which method suits the bags, as a table of named rules. The first that applies decides."""
+"""Which method suits the bags, as a table of named rules. The first that applies picks the method to try.
+
+Held-out rows can overrule it in two ways. The likelihood replaces a mean map whose held-out loss is impossible, and
+with very few bags a clearly better mean map replaces the likelihood. Both are in `selection.py`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -7,8 +7,8 @@ import numpy as np
 from llp_spark.data.bag_sample import Block
 from llp_spark.numerics import ratio
 from llp_spark.proportions.bags.averages import within_bags
-from llp_spark.proportions.bags.classes import class_scores
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import class_scores
 from llp_spark.proportions.increments.stored_bags import StoredBags
 from llp_spark.proportions.mean_map.loss import MeanMap, mean_map_of
 from llp_spark.proportions.mean_map.mixing import MixingSums

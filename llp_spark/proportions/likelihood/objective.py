@@ -82,12 +82,14 @@ class Likelihood:
 
     def cross_fit(self, prior: Prior, starts: np.ndarray, tolerance: float = _FOLD_TOLERANCE) -> CrossFit:
         """Fit once per fold, without that fold's bags. All folds are solved together, as one problem."""
-        in_training = 1.0 * (self.folds != np.arange(self.fold_count)[:, None, None]) if self.holds_out else 1.0
+        each_fold = np.arange(self.fold_count)[:, None, None]
+        in_training = 1.0 * (self.folds != each_fold) if self.holds_out else 1.0  # folds × 1 × bags
         return self.cross_fit_at(prior, self.fit(prior, starts, tolerance, in_training).parameters)
 
     def cross_fit_at(self, prior: Prior, points: np.ndarray) -> CrossFit:
         """For these parameters of the folds, however they were found."""
         moments = self.model(points)
+        # The moments are folds × classes × bags. Each bag takes those of the fold that it was held out of.
         own_fold = self.folds, slice(None), np.arange(len(self.folds))
         return CrossFit(prior, points, moments.mean[own_fold].T, moments.variance[own_fold].T)
 
@@ -111,7 +113,10 @@ class Likelihood:
 def likelihood_of_sample(
     data: BagSample, evidence: Evidence, features: MappedSample, kept: np.ndarray | float = 1.0
 ) -> tuple[RowModel, Likelihood]:
-    """That of the bags which the sample holds whole or in a fair part, with the share `kept` of each row."""
+    """That of the bags which the sample holds whole or in a fair part.
+
+    kept: the part of each row that counts. Holding out a fold of the rows leaves some of a repeated row's copies.
+    """
     sample = features.sample
     weights = sample.weights * kept
     held_weight = data.by_bag(weights)

@@ -10,10 +10,10 @@ from llp_spark.data.dataset import Dataset
 from llp_spark.numerics import ratio
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.all_bags import AllBags
-from llp_spark.proportions.bags.classes import constant_parameters
 from llp_spark.proportions.bags.counts import all_classes
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.folds import NO_FOLD, folds_of_all_bags
+from llp_spark.proportions.bags.label_basis import constant_parameters
 from llp_spark.proportions.likelihood.moments import RowModel
 from llp_spark.proportions.likelihood.objective import CrossFit, Likelihood, likelihood_of_sample
 from llp_spark.proportions.likelihood.prior import Hyperprior, Prior
@@ -114,7 +114,7 @@ class LikelihoodTrial:
             held_out=self.held_out_rows(likelihood, progress.cross_fit),
             held_out_bags=self.held_out_bags(likelihood, progress.cross_fit),
             # With imperfect totals, the likelihood's own mean is better than their plain sum.
-            level=progress.level if self.evidence.is_exact else np.asarray,
+            match_intercept=progress.match_intercept if self.evidence.is_exact else np.asarray,
             bag_shares=progress.bag_shares,
             over_all_bags=progress.over_all_bags,
         )

@@ -5,8 +5,8 @@ import numpy as np
 from llp_spark.data.bag_sample import BagSample
 from llp_spark.numerics import TINY
 from llp_spark.proportions.bags.averages import within_bags
-from llp_spark.proportions.bags.classes import probabilities_of
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import probabilities_of
 from llp_spark.proportions.mean_map.loss import MeanMap
 from llp_spark.proportions.scores.held_out import HeldOutRows
 

@@ -12,8 +12,8 @@ from llp_spark.data.bag_sample import BagSample, Block
 from llp_spark.numerics import TINY, ratio
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.averages import within_bags
-from llp_spark.proportions.bags.classes import class_scores, entropy
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import class_scores, entropy
 from llp_spark.proportions.mean_map.mixing import Mixing, MixingSums, rank_of
 from llp_spark.proportions.mean_map.normaliser import sum_normalisers
 from llp_spark.solver.objective import Evaluation, softmax
@@ -27,7 +27,7 @@ class MeanMap:
 
     in_target: per bag, one if its rows belong to the target.
     target_shares: p.
-    label_basis: classes × outputs; see `bags/classes.py`.
+    label_basis: classes × outputs; see `bags/label_basis.py`.
     gram: PᵀWP over all rows.
     """
 

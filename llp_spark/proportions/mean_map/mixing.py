@@ -9,7 +9,7 @@ from llp_spark.numerics import TINY
 
 MixingSums = tuple[np.ndarray, np.ndarray]  # PᵀWP, classes × classes; and (PᵀWM)ᵀ, features × classes
 
-_SINGLE_FROM = 2**20  # shares
+_FLOAT32_FROM = 2**20  # shares
 _LEAST_DIAGONAL = 1e-24  # of the whole system's weight
 _SINGULAR = 1e-13
 _RANK_TOLERANCE = 1e-10
@@ -28,7 +28,7 @@ class Mixing:
 
     def __getstate__(self) -> dict[str, np.ndarray]:
         """Every task carries the shares, so millions of them travel in float32."""
-        if self.shares.size > _SINGLE_FROM:
+        if self.shares.size > _FLOAT32_FROM:
             return vars(self) | {"shares": self.shares.astype(np.float32)}
         return vars(self)
 

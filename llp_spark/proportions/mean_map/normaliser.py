@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from llp_spark.features.design import Design
-from llp_spark.proportions.bags.classes import class_scores, is_identity
+from llp_spark.proportions.bags.label_basis import class_scores, is_identity
 from llp_spark.solver.objective import Evaluation, softmax
 
 _CACHED_CELLS = 2**16  # rows × classes are worked on in pieces that stay in the processor's cache

@@ -7,7 +7,7 @@ import numpy as np
 
 from llp_spark.data.bag_sample import FOLDS, BagSample, Block
 from llp_spark.proportions import tuning
-from llp_spark.proportions.bags.classes import constant_parameters
+from llp_spark.proportions.bags.label_basis import constant_parameters
 from llp_spark.proportions.mean_map.algorithm import fit_mean_map
 from llp_spark.proportions.mean_map.loss import MeanMap
 from llp_spark.proportions.mean_map.rows import FOR_CHOOSING, DriverRows, PartSums

@@ -9,9 +9,9 @@ from llp_spark.data.bag_sample import BagSample, Block, MappedSample
 from llp_spark.data.dataset import Dataset
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.all_bags import AllBags, JoinedPasses
-from llp_spark.proportions.bags.classes import LEAST_SHARE
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.folds import deal_folds, folds_of_all_bags
+from llp_spark.proportions.bags.label_basis import LEAST_SHARE
 from llp_spark.proportions.mean_map.algorithm import fit_mean_map
 from llp_spark.proportions.mean_map.comparing import lead_in_log_loss
 from llp_spark.proportions.mean_map.loss import MeanMap, mean_map_of

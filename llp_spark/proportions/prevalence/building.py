@@ -1,13 +1,17 @@
-"""Building a model's `Reference` from the sample, at the end of a fit."""
+"""Building a model's `Reference` from the sample, at the end of a fit. `reference.py` says what each part is for.
+
+A row's *own* scores are the model's, and its *held* ones those of the refit that it was held out of. *Luck* is the
+variance that the drawing of rows and labels would cause even if the model were right.
+"""
 
 import numpy as np
 
 from llp_spark.data.bag_sample import BagSample
 from llp_spark.numerics import TINY, ratio
 from llp_spark.proportions import tuning
-from llp_spark.proportions.bags.classes import class_scores, probabilities_of
 from llp_spark.proportions.bags.counting import counts_of
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import class_scores, probabilities_of
 from llp_spark.proportions.bags.shifts import solve_one_shift
 from llp_spark.proportions.mean_map.loss import worth_in_labels
 from llp_spark.proportions.prevalence.reference import (
@@ -93,6 +97,7 @@ def _shares_are_precise(evidence: Evidence) -> bool:
 def _view(
     result: MethodResult, own_scores: np.ndarray, held_scores: np.ndarray, projections: np.ndarray, may_sharpen: bool
 ) -> tuple[Sharpening, SampleView]:
+    """Choose the sharpening, and see the sample's rows through it."""
     data = result.data
     evidence = result.evidence
     weights = data.sample_weights
@@ -160,10 +165,10 @@ def _confounding(result: MethodResult, probabilities: np.ndarray) -> float:
     sizes = data.bags.rows[bags]
 
     # The variance of a row's label, by bag; for a bag that the sample lacks, that of all rows.
-    doubt = data.by_bag(data.sample_weights * (1 - np.square(probabilities).sum(axis=1)))
-    held = data.by_bag(data.sample_weights)
-    doubt = np.where(held > 0, ratio(doubt, held), doubt.sum() / held.sum())
-    luck = doubt[bags] / sizes + evidence.totals.noise_variance[bags]
+    summed = data.by_bag(data.sample_weights * (1 - np.square(probabilities).sum(axis=1)))
+    sampled_weight = data.by_bag(data.sample_weights)
+    label_variance = np.where(sampled_weight > 0, ratio(summed, sampled_weight), summed.sum() / sampled_weight.sum())
+    luck = label_variance[bags] / sizes + evidence.totals.noise_variance[bags]
 
     unexplained = max(sizes @ (np.square(evidence.shares[bags] - predicted).sum(axis=1) - luck), 0)
     explained = sizes @ np.square(predicted - sizes @ predicted / sizes.sum()).sum(axis=1)
@@ -171,14 +176,17 @@ def _confounding(result: MethodResult, probabilities: np.ndarray) -> float:
 
 
 def _whole_bags(result: MethodResult) -> WholeBags | None:
+    """With how far the held-out bags' shares were missed, beyond their luck. None if the likelihood held none out."""
     held_out = result.held_out_bags
     if held_out is None or held_out.moments is None:
         return None
     mean, variance = held_out.moments
     counts = counts_of(result.data, result.evidence, held_out.seen).take(held_out.bags)
-    if_alike = counts.variance_at(mean)
-    luck = if_alike - counts.own_luck * (mean * (1 - mean) - variance) / counts.rows
-    beyond_luck = counts.squared_misses(mean) * if_alike - luck
+    binomial_variance = counts.variance_at(mean)  # of a share, if all rows of its bag were alike
+    explained_by_rows = counts.own_luck * (mean * (1 - mean) - variance) / counts.rows  # since they are not
+    luck = binomial_variance - explained_by_rows
+    squared_misses = counts.squared_misses(mean) * binomial_variance
+    beyond_luck = squared_misses - luck
     error = np.maximum(np.average(beyond_luck, 1, counts.weight + TINY), 0)
     parameters = result.parameters if result.bag_parameters is None else result.bag_parameters
     return WholeBags(parameters, np.broadcast_to(error, result.evidence.class_count).copy())

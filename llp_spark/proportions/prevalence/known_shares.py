@@ -1,7 +1,7 @@
 """Adjusting probabilities to bags whose shares are known, in bounded memory.
 
 A round sends each bag's scores to one place and solves for its shift there. Of a huge bag it sends only a sample, with
-the exact mean probability under the present shift, which corrects the sample; a round or two more then settle it.
+the exact mean probability under the current shift, which corrects the sample; a round or two more then settle it.
 """
 
 from dataclasses import dataclass, fields
@@ -13,7 +13,7 @@ from scipy.special import pdtr
 from llp_spark.errors import InputError, quote_some
 from llp_spark.features.raw.batches import matrix_of
 from llp_spark.numerics import TINY, ratio
-from llp_spark.proportions.bags.classes import probabilities_of
+from llp_spark.proportions.bags.label_basis import probabilities_of
 from llp_spark.proportions.bags.shifts import ScoredRows, solve_adjustments
 from llp_spark.proportions.bags.totals import Totals
 from llp_spark.proportions.scores.predictor import Predictor
@@ -59,7 +59,7 @@ def carried(name: str, batch: pa.RecordBatch) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Targets:
+class KnownShares:
     """What each bag's probabilities are to add up to.
 
     shares: bags × classes; NaN where unknown.
@@ -81,7 +81,7 @@ class Targets:
             )
 
     @staticmethod
-    def of(totals: Totals, classes: tuple[str, ...]) -> "Targets":
+    def of(totals: Totals, classes: tuple[str, ...]) -> "KnownShares":
         """In the order of a model's `classes`. One that the table never names has no share."""
         columns = [classes.index(name) for name in totals.classes]
         size = len(totals.rows)
@@ -91,12 +91,14 @@ class Targets:
         shares[:, columns] = totals.shares
         if totals.suppressed is not None:
             ceiling[:, columns] = totals.suppressed * totals.suppressed_below
-        return Targets(shares, ceiling, np.maximum(totals.population, 1), np.full(size, totals.noise_scale, np.float32))
+        return KnownShares(
+            shares, ceiling, np.maximum(totals.population, 1), np.full(size, totals.noise_scale, np.float32)
+        )
 
-    def take(self, bags: np.ndarray) -> "Targets":
-        return Targets(*(getattr(self, part.name)[bags] for part in fields(self)))
+    def take(self, bags: np.ndarray) -> "KnownShares":
+        return KnownShares(*(getattr(self, part.name)[bags] for part in fields(self)))
 
-    def doubts(self, rows: np.ndarray) -> np.ndarray:
+    def inexactness(self, rows: np.ndarray) -> np.ndarray:
         """Bags × 2: the share of the population that is not among its `rows`, and the variance of its counts."""
         held = np.minimum(rows / self.population, 1)
         ceiling = self.ceiling.max(axis=1)
@@ -146,23 +148,23 @@ def sample_limit(classes: int) -> int:
 
 
 def gather(
-    predictor: Predictor, present: ByGroup, kept_share: np.ndarray, batch: pa.RecordBatch, weights: np.ndarray
+    predictor: Predictor, current: ByGroup, kept_share: np.ndarray, batch: pa.RecordBatch, weights: np.ndarray
 ) -> RowsToShift:
-    """What a batch tells about the bags of `present`. Of each, `kept_share` of the rows are sampled."""
-    bags, found = present.positions(batch.column(BAG).to_numpy())
+    """What a batch tells about the bags of `current`. Of each, `kept_share` of the rows are sampled."""
+    bags, found = current.positions(batch.column(BAG).to_numpy())
     if not found.any():
-        return RowsToShift(bags[found], weights[found], found[found], present.values[:0, :-1])
+        return RowsToShift(bags[found], weights[found], found[found], current.values[:0, :-1])
     scores, unusable = predictor.scores(batch if found.all() else batch.filter(found))
     used = ~unusable & (weights[found] > 0)
     scores = scores[used]
     bags = bags[found][used]
     weights = weights[found][used]
 
-    # Of a huge bag: the exact mean probabilities under its present shift.
+    # Of a huge bag: the exact mean probabilities under its current shift.
     is_thinned = kept_share[bags] < 1
     huge, places = np.unique(bags[is_thinned], return_inverse=True)
     of_huge = ScoredRows(scores[is_thinned], weights[is_thinned], places, len(huge))
-    means = of_huge.means(of_huge.shifted(present.values[huge, :-1])[0])
+    means = of_huge.means(of_huge.shifted(current.values[huge, :-1])[0])
 
     seed = [len(bags), *scores[:1].ravel().view(np.uint64)]  # the same batch gives the same sample
     kept = np.random.default_rng(seed).random(len(bags)) < kept_share[bags]
@@ -174,16 +176,16 @@ def gather(
     )
 
 
-def settle(targets: Targets, present: np.ndarray, rows: RowsToShift) -> tuple[np.ndarray, ...]:
+def settle(known: KnownShares, current: np.ndarray, rows: RowsToShift) -> tuple[np.ndarray, ...]:
     """For the bags of `rows`: their positions, new adjustments, filled shares, and how far off they were."""
     bags, places = np.unique(rows.bags, return_inverse=True)
-    targets = targets.take(bags)
-    shifts = present[bags, :-1].astype(float)
+    known = known.take(bags)
+    shifts = current[bags, :-1].astype(float)
 
     def rows_where(mask: np.ndarray) -> ScoredRows:
         return ScoredRows(rows.values[mask], rows.weights[mask], places[mask], len(bags))
 
-    # The classes' counts under the present shifts: of the sampled rows, and of all.
+    # The classes' counts under the current shifts: of the sampled rows, and of all.
     sample = rows_where(~rows.exact)
     sampled = sample.sum(probabilities_of(sample.scores + shifts[sample.bags]))
     exact_means = rows_where(rows.exact)
@@ -194,14 +196,14 @@ def settle(targets: Targets, present: np.ndarray, rows: RowsToShift) -> tuple[np
     expected = exact / exact.sum(axis=1, keepdims=True)
 
     # The sample is asked to move as far as all rows must. Exact shares move by a ratio, which keeps them positive.
-    shares = targets.filled(expected)
-    noise = np.square(targets.noise_scale / targets.population) * size[:, 0] * exact.sum(axis=1)
+    shares = known.filled(expected)
+    noise = np.square(known.noise_scale / known.population) * size[:, 0] * exact.sum(axis=1)
     by_ratio = shares * (sampled + _LEAST_COUNT) / (expected + _LEAST_COUNT)
     by_difference = sampled + size * (shares - expected)
     counts = np.where(noise[:, None] > 0, by_difference, by_ratio)
     counts *= ratio(size, counts.sum(axis=1, keepdims=True))
 
-    unseen, variance = targets.doubts(size[:, 0]).T
+    unseen, variance = known.inexactness(size[:, 0]).T
     exactness = (1 - unseen) * (variance == 0) * ~is_huge
     adjustments = solve_adjustments(sample, counts, noise, exactness, shifts if shifts.any() else None)
     gaps = np.abs(shares - expected - ratio(noise[:, None] * shifts, size)).max(axis=1)

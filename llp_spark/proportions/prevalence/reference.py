@@ -6,7 +6,7 @@ import numpy as np
 
 from llp_spark.features.feature_map import FeatureMap
 from llp_spark.features.raw.hashing import mix
-from llp_spark.proportions.bags.classes import probabilities_of
+from llp_spark.proportions.bags.label_basis import probabilities_of
 
 # Saved format, as `probe_directions` is.
 _DIRECTION_CELLS = 2**21
@@ -76,11 +76,21 @@ class WholeBags:
 
 @dataclass(frozen=True)
 class Reference:
-    """refits: refits × features × outputs, each without a part of the training rows; none if the model is very wide.
+    """All that a model needs, beside its parameters, to estimate the class shares of new rows with intervals.
 
-    shared_error: classes, the variance of a subgroup's share that a jackknife over the refits does not show.
-    contrast_error: the relative error to allow in how far the probabilities set rows apart.
-    hidden_contrast: a further such error, towards setting them too little apart, for scores that were shrunk.
+    For subgroups of a population like the training one:
+    refits: refits × features × outputs, each without a part of the training rows; none if the model is very wide.
+    shared_error: per class, the variance of a subgroup's share that a jackknife over the refits does not show.
+    contrast_error: the relative error to allow in a subgroup's contrast, which is its distance from the overall share.
+    hidden_contrast: a further such error, towards too small a contrast, for scores that were shrunk.
+
+    For batches, whose shares may be anything:
+    sharpening: from a row's scores to the probabilities that are averaged.
+    unmixing: from a batch's mean probabilities to its shares.
+    probes: notice a batch that is no mixture of the classes at all.
+
+    For new natural bags:
+    whole_bags: the parameters that predict their totals.
     """
 
     refits: np.ndarray

@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 
 from llp_spark.numerics import TINY
 from llp_spark.proportions import tuning
-from llp_spark.proportions.bags.classes import probabilities_of
+from llp_spark.proportions.bags.label_basis import probabilities_of
 from llp_spark.proportions.bags.shifts import adjusted
 from llp_spark.proportions.prevalence.batches import ShareEstimates, Z
 from llp_spark.proportions.prevalence.reference import Reference
@@ -48,38 +48,38 @@ def row_statistics(
 def given_totals(
     reference: Reference, bags: np.ndarray, rows: np.ndarray, sums: np.ndarray, unseen: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
-    """The sums of cells (a subgroup within a bag), knowing that what one cell has too much, its bag's others lack.
+    """The sums of slices (a subgroup within a bag), knowing that what one slice has too much, its bag's others lack.
 
     Args:
-        bags, rows, sums: each cell's bag, ascending from zero; its number of rows; and its statistics.
+        bags, rows, sums: each slice's bag, ascending from zero; its number of rows; and its statistics.
         unseen: per bag, the share of its population that is not among the rows.
         noise: per bag, the variance of its counts.
     """
-    cells = _as_parts(reference, sums).copy()
+    slices = _as_parts(reference, sums).copy()
     starts = np.flatnonzero(np.diff(bags, prepend=-1))
 
-    # From here on, each array has a row for each cell.
-    of_bag = np.add.reduceat(cells, starts)[bags]
+    # From here on, each array has a row for each slice.
+    of_bag = np.add.reduceat(slices, starts)[bags]
     bag_rows = np.add.reduceat(rows, starts)[bags, None] + TINY
     bag_counts = of_bag[:, _EXPECTED]
     bag_variance = of_bag[:, _VARIANCE] + TINY
     rows = rows[:, None]
     unseen = unseen[bags, None]
     noise = noise[bags, None]
-    part = cells[:, _VARIANCE] / bag_variance  # the cell's share of any surprise in its bag's count
+    part = slices[:, _VARIANCE] / bag_variance  # the slice's share of any surprise in its bag's count
     pinned = bag_variance / (bag_variance + noise)  # how far the reported count fixes the true one
 
-    within_bag = cells[:, _VARIANCE] * (1 - part)
+    within_bag = slices[:, _VARIANCE] * (1 - part)
     count_error = unseen * bag_counts * (1 - bag_counts / bag_rows) + bag_variance * (1 - pinned)
-    cells[:, _VARIANCE] = within_bag + np.square(part) * count_error
-    cells[:, _VARIANCE] += np.square(tuning.SUBGROUP_BAG_EFFECT * reference.contrast_error * within_bag)
-    cells[:, _REFITS:] -= (part * pinned)[:, None] * of_bag[:, _REFITS:]
-    cells[:, _BASELINE] += pinned * (rows * bag_counts / bag_rows - cells[:, _BASELINE])
+    slices[:, _VARIANCE] = within_bag + np.square(part) * count_error
+    slices[:, _VARIANCE] += np.square(tuning.SUBGROUP_BAG_EFFECT * reference.contrast_error * within_bag)
+    slices[:, _REFITS:] -= (part * pinned)[:, None] * of_bag[:, _REFITS:]
+    slices[:, _BASELINE] += pinned * (rows * bag_counts / bag_rows - slices[:, _BASELINE])
 
     is_exact = (unseen == 0) & (noise == 0)  # then the bounds of Duncan and Davis (1953) hold
-    cells[:, _LEAST] = np.where(is_exact, np.maximum(bag_counts - (bag_rows - rows), 0), 0)
-    cells[:, _MOST] = np.where(is_exact, np.minimum(bag_counts, rows), rows)
-    return cells.reshape(sums.shape)
+    slices[:, _LEAST] = np.where(is_exact, np.maximum(bag_counts - (bag_rows - rows), 0), 0)
+    slices[:, _MOST] = np.where(is_exact, np.minimum(bag_counts, rows), rows)
+    return slices.reshape(sums.shape)
 
 
 def subgroup_shares(reference: Reference, rows: np.ndarray, means: np.ndarray) -> ShareEstimates:

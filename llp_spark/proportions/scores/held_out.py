@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llp_spark.data.bag_sample import FOLDS, Block
-from llp_spark.proportions.bags.classes import class_scores
+from llp_spark.proportions.bags.label_basis import class_scores
 
 _TIE_BREAK = 1e-9
 

@@ -11,9 +11,9 @@ import numpy as np
 from llp_spark.data.bag_sample import BagSample, Block
 from llp_spark.numerics import TINY, ratio
 from llp_spark.proportions.bags.averages import RowsByBag
-from llp_spark.proportions.bags.classes import class_scores, probabilities_of
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.bags.folds import NO_FOLD
+from llp_spark.proportions.bags.label_basis import class_scores, probabilities_of
 from llp_spark.proportions.scores.held_out import HeldOutBags
 
 _ROUNDS = 30

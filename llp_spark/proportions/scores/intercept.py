@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from llp_spark.data.bag_sample import Block
-from llp_spark.proportions.bags.classes import class_scores, intercept_of, probabilities_of
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import class_scores, intercept_of, probabilities_of
 from llp_spark.proportions.bags.shifts import solve_one_shift
 from llp_spark.proportions.scores.held_out import HeldOutRows, score_held_out
 

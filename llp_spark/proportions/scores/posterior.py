@@ -3,8 +3,8 @@
 import numpy as np
 
 from llp_spark.data.bag_sample import BagSample
-from llp_spark.proportions.bags.classes import probabilities_of
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import probabilities_of
 from llp_spark.proportions.bags.shifts import ScoredRows, solve_shifts
 
 _STEPS_PER_DIGIT = 2

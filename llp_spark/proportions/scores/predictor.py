@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from llp_spark.features.feature_map import Scorer
-from llp_spark.proportions.bags.classes import class_scores
+from llp_spark.proportions.bags.label_basis import class_scores
 from llp_spark.proportions.bags.shifts import adjusted
 
 

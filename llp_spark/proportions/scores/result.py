@@ -9,7 +9,7 @@ from llp_spark.data.bag_sample import BagSample, MappedSample
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.scores.held_out import HeldOutBags, HeldOutRows
 
-Level = Callable[[np.ndarray], np.ndarray]
+InterceptMatcher = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class MethodResult:
 
     penalty: λ.
     objective: the value that the method minimised, per row.
-    level: moves any parameters' intercept until their mean over the target is right.
+    match_intercept: moves any parameters' intercept until their mean over the target is right.
     bag_shares: each bag's mean probabilities, where the sample does not hold all rows.
     bag_parameters: those that predict a whole bag's total, if `parameters` are others.
     """
@@ -56,7 +56,7 @@ class MethodResult:
     held_out: HeldOutRows
     held_out_bags: HeldOutBags | None
     notes: tuple[str, ...] = ()
-    level: Level = np.asarray
+    match_intercept: InterceptMatcher = np.asarray
     bag_shares: np.ndarray | None = None
     belief: Belief = Belief()
     bag_parameters: np.ndarray | None = None

@@ -11,8 +11,8 @@ import numpy as np
 from llp_spark.data.bag_sample import BagSample
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.averages import within_bags
-from llp_spark.proportions.bags.classes import entropy
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import entropy
 from llp_spark.proportions.mean_map.loss import mean_map_of
 from llp_spark.proportions.mean_map.mixing import rank_of
 from llp_spark.proportions.scores.held_out import HeldOutRows

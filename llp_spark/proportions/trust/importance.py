@@ -14,7 +14,7 @@ from llp_spark.data.bag_sample import BagSample
 from llp_spark.features.encoders.encoder import Category, Encoder
 from llp_spark.features.encoders.scaling import Scaler
 from llp_spark.features.feature_map import Scorer
-from llp_spark.proportions.bags.classes import class_scores
+from llp_spark.proportions.bags.label_basis import class_scores
 from llp_spark.proportions.trust.figures import Importance
 
 _GROUPS = 64  # more columns than this are swapped in groups, and only the groups that matter are split

@@ -61,7 +61,7 @@ def _findings(result: MethodResult, trust: Trust, skill_on_rows: float) -> Findi
         misfit=np.inf if trust.misfit is None else trust.misfit,
         least_real=result.belief.least / result.belief.share,
         between_bags=_scores_between_bags(result),
-        keys=() if evidence.labelled else tuple(identifying_features(data)),
+        bag_identifiers=() if evidence.labelled else tuple(identifying_features(data)),
         wrong_bags=trust.set_aside,
         by_mean_map=result.method == MEAN_MAP,
         converged=result.converged,

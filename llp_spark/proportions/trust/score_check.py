@@ -13,8 +13,8 @@ from scipy.special import chdtri
 from llp_spark.data.bag_sample import BagSample
 from llp_spark.proportions import tuning
 from llp_spark.proportions.bags.averages import RowsByBag
-from llp_spark.proportions.bags.classes import probabilities_of
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import probabilities_of
 from llp_spark.proportions.mean_map.loss import worth_in_labels
 from llp_spark.proportions.scores.held_out import HeldOutRows
 

@@ -30,7 +30,7 @@ class Findings:
     misfit: held-out bags' squared misses over the variance that the model claims; infinite if that is not known.
     least_real: a lower bound on how much of the model's spread within bags is real, as a share of it.
     between_bags: the share of the scores' variance that lies between the bags.
-    keys: the features that tell which bag a row is in.
+    bag_identifiers: the features that tell which bag a row is in.
     wrong_bags: how many bags were set aside.
     """
 
@@ -44,7 +44,7 @@ class Findings:
     misfit: float
     least_real: float
     between_bags: float
-    keys: tuple[str, ...]
+    bag_identifiers: tuple[str, ...]
     wrong_bags: int
     by_mean_map: bool
     converged: bool
@@ -66,17 +66,21 @@ class Findings:
     def repeats_shares(self) -> bool:
         """Each row gets its bag's share, by a feature that says nothing of any other bag."""
         predicts_no_bag = self.share_gain is not None and self.share_gain < tuning.LEAST_SHARE_GAIN
-        return bool(self.keys) and self.between_bags > tuning.MOSTLY_BETWEEN_BAGS and predicts_no_bag
+        return bool(self.bag_identifiers) and self.between_bags > tuning.MOSTLY_BETWEEN_BAGS and predicts_no_bag
 
     @property
     def least_gain(self) -> float:
-        """The share of its claimed gain over guessing that the model has, if only `least_real` of that spread is."""
+        """The share of its claimed gain over guessing that the model has, if only `least_real` of that spread is.
+
+        The gain between bags is real. Within them, claiming a spread of 1 where s is real gains 2s − 1 of the claim,
+        since the squared error falls from s² to (1 − s)².
+        """
         return self.between_bags + (1 - self.between_bags) * (2 * self.least_real - 1)
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`reason` may mention {keys} and {wrong_bags}."""
+    """`reason` may mention {bag_identifiers} and {wrong_bags}."""
 
     name: str
     applies: Callable[[Findings], bool]
@@ -92,9 +96,9 @@ NOTHING_LEARNED = (
     ),
     Rule(
         "only the key",
-        lambda found: found.repeats_shares or (bool(found.keys) and not found.learned),
-        "Some features merely identify the bag: {keys}. The model repeats each bag's share, and the other features "
-        "predict no held-out bag. Add features of the rows.",
+        lambda found: found.repeats_shares or (bool(found.bag_identifiers) and not found.learned),
+        "Some features merely identify the bag: {bag_identifiers}. The model repeats each bag's share, and the other "
+        "features predict no held-out bag. Add features of the rows.",
     ),
     Rule(
         "no better than guessing",
@@ -113,9 +117,9 @@ DOUBTS = (
     ),
     Rule(
         "key among the features",
-        lambda found: bool(found.keys),
-        "Some features merely identify the bag: {keys}. They let the model match each bag's total, so the totals say "
-        "less about the other features, and its quality on new bags is not that on these.",
+        lambda found: bool(found.bag_identifiers),
+        "Some features merely identify the bag: {bag_identifiers}. They let the model match each bag's total, so the "
+        "totals say less about the other features, and its quality on new bags is not that on these.",
     ),
     Rule(
         "features of bags, not rows",
@@ -166,7 +170,7 @@ def decide(found: Findings) -> tuple[str, tuple[str, ...]]:
     """The verdict, and its reasons."""
 
     def reasons(rules: tuple[Rule, ...]) -> tuple[str, ...]:
-        facts = {"keys": quote_some(found.keys), "wrong_bags": found.wrong_bags}
+        facts = {"bag_identifiers": quote_some(found.bag_identifiers), "wrong_bags": found.wrong_bags}
         return tuple(rule.reason.format(**facts) for rule in rules if rule.applies(found))
 
     if failures := reasons(NOTHING_LEARNED):

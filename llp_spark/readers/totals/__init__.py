@@ -10,5 +10,6 @@
 
 Beside the steps, `vocabulary` has every column name that means something, `sums` tests whether numbers add up,
 `tally` writes the notes on what was done, and `target` reads the target's shares. A new option is a field of
-`readers.layout.ProportionsLayout`, and a new file format goes in `readers.parsers`.
+`readers.layout.ProportionsLayout`, a new spelling of a number goes in `readers.numbers`, and a new file format in
+`readers.parsers`.
 """

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 from pyspark.sql import functions as F
 
-from llp_spark.engine.inputs.csv_dates import fitted_dates
+from llp_spark.engine.inputs.csv_dates import as_model_dates
 from llp_spark.errors import InputError
 from llp_spark.features.raw.columns import Feature
 from llp_spark.tables.sources import read_source
@@ -15,7 +15,7 @@ FITTED = [Feature("day", "number", True, "dates"), Feature("at", "number", True,
 
 def read(spark, path, *lines):
     path.write_text("\n".join(["day,at", *lines]))
-    return read_source(spark, path, number_cols=["day", "at"], fitted=FITTED, read_dates=fitted_dates).frame
+    return read_source(spark, path, number_cols=["day", "at"], fitted=FITTED, read_dates=as_model_dates).frame
 
 
 def test_dates_get_the_type_and_value_of_their_iso_spelling(spark, tmp_path):

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import poisson
 
 from llp_spark.proportions.bags.shifts import ScoredRows, adjusted, solve_adjustments, solve_shifts
-from llp_spark.proportions.prevalence.known_shares import RowsToShift, Targets, settle
+from llp_spark.proportions.prevalence.known_shares import KnownShares, RowsToShift, settle
 
 
 @pytest.mark.parametrize("classes", [2, 3, 40])
@@ -36,7 +36,7 @@ def test_noisy_counts_are_followed_only_in_part(counts):
 
 
 def targets(shares, ceiling, population=100.0):
-    return Targets(np.array([shares]), np.array([ceiling]), np.array([population]), np.zeros(1))
+    return KnownShares(np.array([shares]), np.array([ceiling]), np.array([population]), np.zeros(1))
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.3])

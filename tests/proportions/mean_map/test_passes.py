@@ -11,7 +11,7 @@ from llp_spark.data.bag_sample import Block
 from llp_spark.data.reducing import Recut, larger_batches, reduce_batches
 from llp_spark.features.design import Basis, Design
 from llp_spark.features.raw.columns import PACKED_NUMBERS, Feature, read_columns
-from llp_spark.proportions.bags.classes import plain_labels
+from llp_spark.proportions.bags.label_basis import plain_labels
 from llp_spark.proportions.mean_map.loss import MeanMap
 from llp_spark.proportions.mean_map.mixing import Mixing
 

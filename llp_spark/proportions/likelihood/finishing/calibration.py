@@ -10,8 +10,8 @@ from scipy.optimize import minimize_scalar
 
 from llp_spark.numerics import TINY
 from llp_spark.proportions import tuning
-from llp_spark.proportions.bags.classes import LEAST_SHARE, class_scores, probabilities_of
 from llp_spark.proportions.bags.counting import counts_of
+from llp_spark.proportions.bags.label_basis import LEAST_SHARE, class_scores, probabilities_of
 from llp_spark.proportions.bags.shifts import ScoredRows, solve_one_shift, solve_shifts
 from llp_spark.proportions.likelihood.finishing.belief import belief_from_bags, untested_belief
 from llp_spark.proportions.likelihood.finishing.soft_labels import fit_soft_labels
@@ -26,7 +26,7 @@ _LEAST_SPREAD = 1e-9
 
 
 def calibrated(result: MethodResult) -> MethodResult:
-    """For a likelihood whose bags may have effects of their own."""
+    """Shrink the differences between the rows of a bag. It is for bags that may have effects of their own."""
     belief = _belief_of(result)
     if belief.share > tuning.FULL_BELIEF:
         return replace(result, belief=replace(belief, share=1.0))
@@ -34,10 +34,10 @@ def calibrated(result: MethodResult) -> MethodResult:
     sample = result.features.sample
     basis = result.evidence.label_basis
 
-    # 1. Keep the believed share of each row's distance from the other rows of its bag.
+    # 1. Shrink each row's distance from the other rows of its bag to the part that is believed to be real.
     scores = class_scores(sample.design.dot(result.parameters), basis)
     rows = ScoredRows(scores, sample.weights, sample.bags, len(data.bags))
-    factor = _kept_share(rows, belief.share)
+    factor = _shrink_factor(rows, belief.share)
 
     # 2. Shift each bag until its probabilities add up to its totals.
     guesses = _shrunk_probabilities(result, rows, factor)
@@ -62,17 +62,17 @@ def calibrated(result: MethodResult) -> MethodResult:
 
 
 def tempered(result: MethodResult) -> MethodResult:
-    """For a likelihood of bags drawn by label. It meets their totals by making rows surer than they are."""
+    """Shrink all scores by one factor. It is for bags drawn by label, whose totals make the likelihood too sure."""
     sample = result.features.sample
     intercept = Intercept(result.evidence, sample)
     factor = _tempering_factor(result, intercept.aligned(result.held_out, result.parameters).scores)
     if factor > tuning.FULL_BELIEF:
         return result
-    level = intercept.mean(result.parameters)
-    refits = [intercept.matched(factor * refit, level) for refit in result.held_out.parameters]
+    overall = intercept.mean(result.parameters)
+    refits = [intercept.matched(factor * refit, overall) for refit in result.held_out.parameters]
     return replace(
         result,
-        parameters=intercept.matched(factor * result.parameters, level),
+        parameters=intercept.matched(factor * result.parameters, overall),
         held_out=score_held_out(sample, result.evidence.label_basis, refits, result.held_out.by_bags),
         belief=Belief(factor),
     )
@@ -86,8 +86,8 @@ def _belief_of(result: MethodResult) -> Belief:
     return belief_from_bags(counts, *held_out.moments)
 
 
-def _kept_share(rows: ScoredRows, believed: float) -> float:
-    """The believed share, or less if the scores are so extreme that even that share would make every row certain."""
+def _shrink_factor(rows: ScoredRows, believed: float) -> float:
+    """The believed part, or less if the scores are so extreme that even that would make every row certain."""
     scores = rows.scores - rows.scores.mean(axis=1, keepdims=True)
     within = scores - rows.means(scores)[rows.bags]
     log_odds_spread = np.sqrt(2 * np.average(within.var(axis=1, ddof=1), 0, rows.weights))

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from llp_spark.data.bag_sample import BagSample, MappedSample
 from llp_spark.proportions import tuning
-from llp_spark.proportions.bags.classes import class_scores
 from llp_spark.proportions.bags.evidence import Evidence
+from llp_spark.proportions.bags.label_basis import class_scores
 from llp_spark.proportions.likelihood.finishing.class_densities import log_densities
 from llp_spark.proportions.likelihood.finishing.soft_labels import fit_soft_labels
 from llp_spark.proportions.likelihood.prior import FeatureKinds, Prior

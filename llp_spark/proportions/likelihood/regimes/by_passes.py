@@ -27,7 +27,7 @@ from llp_spark.proportions.likelihood.regimes.exact import ExactLikelihood
 from llp_spark.proportions.likelihood.regimes.interface import Progress, diagonal_and_damping, negligible_gain
 from llp_spark.proportions.likelihood.regimes.measuring import BagPasses, Measurement
 from llp_spark.proportions.scores.intercept import Intercept
-from llp_spark.proportions.scores.result import Level
+from llp_spark.proportions.scores.result import InterceptMatcher
 from llp_spark.solver.few_pass import STEP_LENGTHS, Step, descend, refine
 from llp_spark.solver.objective import Evaluation, Solution
 
@@ -80,7 +80,7 @@ class _ByPasses(ABC):
             solution=optimum.solution,
             likelihood=optimum.likelihood,
             cross_fit=optimum.likelihood.cross_fit(prior, chosen.points),
-            level=self._level(evidence, optimum.last),
+            match_intercept=self._match_intercept(evidence, optimum.last),
             bag_shares=all_classes(optimum.last.mean),
         )
 
@@ -123,7 +123,7 @@ class _ByPasses(ABC):
             prior=progress.cross_fit.prior,
         )
 
-    def _level(self, evidence: Evidence, last: Measurement) -> Level:
+    def _match_intercept(self, evidence: Evidence, last: Measurement) -> InterceptMatcher:
         def target_mean(measured: Measurement) -> np.ndarray:
             return np.average(all_classes(measured.mean), 0, evidence.in_target * evidence.totals.rows)
 

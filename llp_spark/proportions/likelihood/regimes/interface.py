@@ -8,7 +8,7 @@ import numpy as np
 from llp_spark.numerics import TINY
 from llp_spark.proportions.bags.evidence import Evidence
 from llp_spark.proportions.likelihood.objective import CrossFit, Likelihood
-from llp_spark.proportions.scores.result import Level, OverAllBags
+from llp_spark.proportions.scores.result import InterceptMatcher, OverAllBags
 from llp_spark.solver.few_pass import MOST_DAMPING
 from llp_spark.solver.objective import Solution
 
@@ -24,7 +24,7 @@ class Progress:
     solution: its value is in nats, over bags whose rows weigh `weight` in all.
     likelihood: that of some bags, on the driver. It is as good as exact near the solution.
     cross_fit: the prior, and the fits of that likelihood without each fold.
-    level, bag_shares, over_all_bags: as in `MethodResult`.
+    match_intercept, bag_shares, over_all_bags: as in `MethodResult`.
     """
 
     evidence: Evidence
@@ -32,7 +32,7 @@ class Progress:
     weight: float
     likelihood: Likelihood
     cross_fit: CrossFit
-    level: Level = np.asarray
+    match_intercept: InterceptMatcher = np.asarray
     bag_shares: np.ndarray | None = None
     over_all_bags: OverAllBags | None = None
 

@@ -129,7 +129,7 @@ class OnJoinedTotals:
 
         shares = _as_shares(first.reported) if first.set_aside and not evidence.suppressed else self.all_bags.shares
         near, at_near = min(mean_probabilities, key=lambda pair: np.square(pair[0] - found.parameters).sum())
-        level = partial(
+        match_intercept = partial(
             Intercept(evidence, self.features.sample).matched_on_all_rows,
             shares=shares,
             near=near,
@@ -141,7 +141,7 @@ class OnJoinedTotals:
             solution=replace(found, value=found.value * cells),
             weight=self.all_bags.weight,
             cross_fit=replace(progress.cross_fit, prior=prior),
-            level=level,
+            match_intercept=match_intercept,
             over_all_bags=OverAllBags(shares, round(first.set_aside)),
         )
 

@@ -22,7 +22,7 @@ _SPARSE_ROOM = 8  # each block pays for all the sparse columns, so their Jacobia
 # Only a part of the bags is worth tracing if it has twice as many cells as there are parameters. These many are enough:
 _CELLS_PER_PARAMETER = 16
 _ENOUGH_CELLS = 8000
-_SINGLE_FROM = 10**5  # bags; each then has few rows, so its sums lose nothing in float32
+_FLOAT32_FROM = 10**5  # bags; each then has few rows, so its sums lose nothing in float32
 
 _Trace = Callable[[Block], BagSums | None]
 
@@ -129,7 +129,7 @@ def _sum_moments(
     model = RowModel(block.design, block.bags, block.weights, basis)
     moments = model(points)
     sums = np.stack([moments.mean, moments.variance]).reshape(-1, len(model.bags)).T
-    return BagSums(bags, model.bags, sums.astype(np.float32) if bags > _SINGLE_FROM else sums), trace(block)
+    return BagSums(bags, model.bags, sums.astype(np.float32) if bags > _FLOAT32_FROM else sums), trace(block)
 
 
 def _sum_slopes(

@@ -14,5 +14,7 @@ class OnDriver:
 
     def refine(self, progress: Progress) -> Progress:
         solution = progress.likelihood.fit(progress.cross_fit.prior, progress.solution.parameters)
-        level = partial(Intercept(progress.evidence, self.sample).matched, shares=progress.evidence.target_shares)
-        return replace(progress, solution=solution, level=level)
+        match_intercept = partial(
+            Intercept(progress.evidence, self.sample).matched, shares=progress.evidence.target_shares
+        )
+        return replace(progress, solution=solution, match_intercept=match_intercept)

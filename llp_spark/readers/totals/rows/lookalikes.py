@@ -14,8 +14,10 @@ _SHORT_WORD = re.compile(r"(?<![^\W\d_])[^\W\d_]{4}(?![^\W\d_])")
 def lookalikes(ours: pa.Array, theirs: pa.Array, is_taken: np.ndarray) -> list[tuple[str, str]]:
     """Each of our keys that looks like one of theirs, with that one.
 
-    Letter case, accents and marks never tell keys apart. The weaker likenesses count only if their key is free:
-    not one that `is_taken` by another bag.
+    Keys look alike if they are equal once they are `_plain`. The weaker likenesses count only if their key is free.
+
+    ours: the data's keys that the table lacks. theirs: the table's keys.
+    is_taken: for each of theirs, whether it is another bag of the data, and so not free.
     """
     if not len(ours):
         return []
@@ -89,4 +91,6 @@ def _plain(keys: pa.Array) -> pa.Array:
 
 
 def _digits(plain: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(plain, r"\p{L}", "")
+    """Null for a key that has none, or it would look like one that is only marks."""
+    digits = pc.replace_substring_regex(plain, r"\p{L}", "")
+    return pc.if_else(pc.equal(digits, ""), None, digits)

@@ -19,6 +19,11 @@ def shares(listed, keys, **layout):
     return reported.match(pa.array(keys), np.full(len(keys), 100)).shares[:, 1].tolist()
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [("Bath", "-"), ("*", "Bath")])
+def test_a_key_of_marks_alone_looks_like_no_name(ours, theirs):
+    assert shares(["first", theirs], ["first", ours]) == [0.2, 0.0]
+
+
 @pytest.mark.parametrize("layout", [{"suppressed_below": 1}, {"suppressed_below": 10}, {"missing_totals": "skip"}])
 @pytest.mark.parametrize(
     ("ours", "theirs"),

@@ -1,7 +1,7 @@
 """From a model's outputs to the scores of its classes.
 
-A label basis B is classes × outputs. Class y has the parameters θ_y = Σ_z B_yz v_z, so BBᵀ is the kernel between the
-classes. Parameters are stored as v: features × outputs, with the intercept last.
+The parameters θ are features × outputs, with the intercept last. A label basis B is classes × outputs, and class y has
+the parameters θ_y = Σ_z B_yz θ[:, z]. So BBᵀ is the kernel between the classes.
 """
 
 import numpy as np
