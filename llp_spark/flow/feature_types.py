@@ -8,11 +8,12 @@ from llp_spark.features.raw.columns import FLAGS, LOCAL_TIMES, ZONED_TIMES, Feat
 from llp_spark.features.raw.numerals import Form, NumberForm
 from llp_spark.grammar.numbers import units_clash
 
-# What a column may hold. Saved format: these three, FLAGS and the two kinds of times are the values of `Feature.held`.
+# What a column may hold. Saved format: these five, FLAGS and the two kinds of times are the values of `Feature.held`.
 NUMBERS = "numbers"
 WHOLE_NUMBERS = "whole amounts"
 DATES = "dates"
 STRINGS = "strings"
+SHORT_NUMBERS = "32-bit numbers"  # only of a category, since it decides how a value is spelt
 VECTORS = "vectors"
 ONLY_NULLS = "only nulls"
 UNUSABLE = "something else"
@@ -32,11 +33,13 @@ class FeatureType:
 
     holds: one of the names above. shown: the type as the engine spells it, for messages.
     form: how its numbers were written, if they were read from text that a cast does not read.
+    is_float32: whether it holds fractions in 32 bits.
     """
 
     holds: str
     shown: str
     form: NumberForm | None = None
+    is_float32: bool = False
 
 
 TypeOf = Callable[[str, str], FeatureType]  # from a column's name, and the remedy to offer if there is no such column
@@ -67,7 +70,8 @@ def _feature(name: str, column: FeatureType, is_text: bool, is_code: bool) -> Fe
     if is_code:
         if kind == "vector":
             raise InputError(f'Column "{name}" holds vectors, not categories. Take it out of --category-cols.')
-        return Feature(name, "string", is_time=False, is_code=True)
+        holds = STRINGS if column.holds == ONLY_NULLS else column.holds
+        return Feature(name, "string", is_time=False, held=SHORT_NUMBERS if column.is_float32 else holds, is_code=True)
     if kind == "number":
         held = NUMBERS if column.holds == ONLY_NULLS else column.holds
         return Feature(name, kind, is_time=held in MOMENTS, held=held, form=column.form)
@@ -93,6 +97,8 @@ def check_type(feature: Feature, column: FeatureType) -> None:
     has = _DATES_OR_TIMES if column.holds in MOMENTS and knows_times else _DESCRIPTIONS[_kind(feature.name, column)]
     if has == had or column.holds == ONLY_NULLS or (feature.is_code and has != VECTORS):
         return
+    if feature.held and (feature.is_code or feature.held == FLAGS):  # which says it better
+        had = feature.held
     remedy = "Write them as 2026-03-01 or 2026-03-01 14:30, or cast it" if feature.is_time else "Cast it"
     raise InputError(
         f'Feature column "{feature.name}" held {had} when the model was fitted, but here '
@@ -101,18 +107,15 @@ def check_type(feature: Feature, column: FeatureType) -> None:
 
 
 def check_meaning(feature: Feature, column: FeatureType, remedy: str = "") -> None:
-    """Refuse a number column that can be read, but whose type or unit shows that it means something else now."""
+    """Refuse a column that can be read, but whose type or unit shows that it means something else now."""
     if feature.held is None or column.holds == ONLY_NULLS:
         return
     old_unit = _unit(feature.form)
     new_unit = _unit(column.form)
-    held_zeros_and_ones = feature.held == FLAGS or (feature.profile is not None and feature.profile.is_flag)
-    became_flags = column.holds == FLAGS and not held_zeros_and_ones
-    gained_or_lost_zone = {feature.held, column.holds} == {LOCAL_TIMES, ZONED_TIMES}
-    if units_clash(old_unit, new_unit):
+    if not feature.is_code and units_clash(old_unit, new_unit):
         had = _numbers_in(old_unit)
         has = _numbers_in(new_unit)
-    elif became_flags or gained_or_lost_zone:
+    elif _respells_codes(feature, column) or _changes_numbers(feature, column):
         had = feature.held
         has = column.holds
     else:
@@ -121,6 +124,20 @@ def check_meaning(feature: Feature, column: FeatureType, remedy: str = "") -> No
         f'Feature column "{feature.name}" held {had} when the model was fitted, but here it holds {has} '
         f"({column.shown}). Give it as it was then, or fit again. {remedy}".strip()
     )
+
+
+def _changes_numbers(feature: Feature, column: FeatureType) -> bool:
+    held_zeros_and_ones = feature.held == FLAGS or (feature.profile is not None and feature.profile.is_flag)
+    became_flags = column.holds == FLAGS and not held_zeros_and_ones
+    gained_or_lost_zone = {feature.held, column.holds} == {LOCAL_TIMES, ZONED_TIMES}
+    return not feature.is_code and (became_flags or gained_or_lost_zone)
+
+
+def _respells_codes(feature: Feature, column: FeatureType) -> bool:
+    """Text can spell any code, and all numbers spell 7 alike. But 1 is not true, and a date is not its midnight."""
+    types = {feature.held, column.holds}
+    are_numbers = types <= {NUMBERS, WHOLE_NUMBERS, SHORT_NUMBERS}
+    return feature.is_code and len(types) > 1 and STRINGS not in types and not are_numbers
 
 
 def _unit(form: Form | None) -> str:

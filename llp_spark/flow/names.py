@@ -39,7 +39,9 @@ def require_path(name: str, names_under: NamesUnder, remedy: str) -> ColumnPath:
         theirs = [own for own in names_under(()) if not own.startswith(_OUR_PREFIX)]
         listed = quote_some(theirs, limit=NAMES_SHOWN)
         hint = did_you_mean(name, theirs) or remedy
-        raise InputError(f'The data have no column "{name}". Their columns are {listed}. {hint}')
+        if "," in name:
+            hint = f"For several columns, give a list of names. {hint}"
+        raise InputError(f'The data have no column "{name}". Their columns are {listed or "none"}. {hint}')
     return path
 
 

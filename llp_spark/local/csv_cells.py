@@ -13,6 +13,7 @@ from llp_spark.errors import InputError, quote_some
 from llp_spark.features.encoders.encoder import Category
 from llp_spark.features.raw.columns import FLAGS, ZONED_TIMES, Feature
 from llp_spark.features.raw.numerals import NumberForm, says_more
+from llp_spark.flow.feature_types import DATES, MOMENTS
 from llp_spark.flow.written_dates import SHOWN_LENGTH, date_form, read_moments, unread_date
 from llp_spark.grammar.numbers import MISSING
 from llp_spark.grammar.patterns import matches
@@ -32,8 +33,10 @@ def as_fitted(cells: pa.Array, feature: Feature, part: object, by_command: bool)
     by_command: whether the command fitted the model. Dates may come as text to any model, since JSON has no others.
     """
     is_text = pa.types.is_large_string(cells.type)
-    if is_text and feature.is_time:
+    if is_text and (feature.is_time or feature.held in MOMENTS):
         return _dates(cells, feature)
+    if is_text and feature.is_code and feature.held == FLAGS:
+        return _flags(cells)
     if not by_command:
         return cells
     if isinstance(part, Category):
@@ -52,7 +55,10 @@ def _dates(cells: pa.Array, feature: Feature) -> pa.Array:
     if is_unread.any():
         raise unread_date(feature, distinct.dictionary[is_unread.argmax()].as_py(), "these rows")
     kind = pa.timestamp("ms", "UTC" if feature.held == ZONED_TIMES else None)
-    return pa.array(moments, kind, mask=np.isnat(moments)).take(distinct.indices)
+    times = pa.array(moments, kind, mask=np.isnat(moments)).take(distinct.indices)
+    if feature.is_code and feature.held == DATES:  # a category is known by its spelling, which then has no time of day
+        return times.cast(pa.date32())
+    return times
 
 
 def _numbers(cells: pa.Array, feature: Feature) -> pa.Array:

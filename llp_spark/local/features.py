@@ -42,7 +42,7 @@ def describe_features(table: LocalTable, options: FeatureOptions) -> list[Featur
 
 
 def type_of(cells: pa.Array) -> FeatureType:
-    return FeatureType(_holds(cells.type), str(cells.type).replace("large_", ""))
+    return FeatureType(_holds(cells.type), str(cells.type).replace("large_", ""), is_float32=cells.type == pa.float32())
 
 
 def fitted_column(table: LocalTable, feature: Feature) -> pa.Array:
@@ -61,8 +61,17 @@ def feature_inputs(features: Sequence[Feature], columns: Sequence[pa.Array]) -> 
         elif feature.kind == "vector":
             inputs |= {name + suffix: part for suffix, part in _vector_parts(cells).items()}
         else:
-            inputs[name] = spelt(cells, with_offset=False)
+            inputs[name] = _as_text(feature, cells)
     return inputs
+
+
+def _as_text(feature: Feature, cells: pa.Array) -> pa.Array:
+    """A category's value is spelt the same whatever the width of its type, or its time zone."""
+    if feature.held == feature_types.SHORT_NUMBERS and cells.type == pa.float64():
+        cells = cells.cast(pa.float32(), safe=False)
+    if feature.held == ZONED_TIMES and _holds(cells.type) == ZONED_TIMES:
+        cells = cells.cast(pa.timestamp(cells.type.unit, "UTC"))
+    return spelt(cells, with_offset=False)
 
 
 def weight_input(table: LocalTable, name: str) -> pa.Array:

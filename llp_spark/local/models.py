@@ -23,6 +23,7 @@ from llp_spark.flow.models import (
     restoring,
     saved_document,
 )
+from llp_spark.flow.option_values import to_flag
 from llp_spark.flow.options import ScoringOptions
 from llp_spark.flow.taxonomy_answers import probability_blocks
 from llp_spark.local.csv_cells import as_fitted
@@ -118,7 +119,7 @@ class LocalModel(ABC):
         params = {**self._spark_params, "threshold": _checked(self.threshold)}
         params = {name: value for name, value in params.items() if value is not None}
         document = saved_document(SPARK_CLASSES[self.kind], self.kind, self.uid, params, self._state())
-        LocalFolder(path).write(document, overwrite, self._objection({"minverdict": min_verdict}))
+        LocalFolder(path).write(document, to_flag(overwrite), self._objection({"minverdict": min_verdict}))
 
     def report(self) -> "Report":
         """The HTML page about this model. A notebook shows it, and its `save` writes it to a file.

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from llp_spark.errors import InputError
 from llp_spark.flow.names import PICK_ONE, ColumnPath, find_path, require_path
+from llp_spark.local.python_cells import as_arrow, is_missing, is_python
 
 
 class LocalTable:
@@ -20,6 +21,7 @@ class LocalTable:
         self._names = [str(name) for name in names]
         self._cells_at = cells_at
         self._converted: dict[ColumnPath, pa.Array] = {}
+        self._nested: dict[int, LocalTable] = {}
 
     @staticmethod
     def of(rows: Any) -> "LocalTable":
@@ -33,13 +35,9 @@ class LocalTable:
             return LocalTable(rows.columns, lambda at: _polars_cells(rows.to_series(at)))
         if _is_pandas(rows):
             return _of_pandas(rows)
-        message = (
-            "The rows must be a pandas or Polars DataFrame, an Arrow table, or a dict for each record, not a "
-            f"{type(rows).__name__}."
+        raise InputError(
+            f"The rows must be a pandas or Polars DataFrame, an Arrow table, or a dict for each record. {_remedy(rows)}"
         )
-        if type(rows).__module__.startswith("pyspark."):
-            message += " For one of Spark's, use the pyspark.ml classes, or collect it with toArrow()."
-        raise InputError(message)
 
     def has(self, name: str) -> bool:
         return find_path(name, self._names_under) is not None
@@ -49,27 +47,46 @@ class LocalTable:
         return self._at(require_path(name, self._names_under, remedy))
 
     def _names_under(self, path: ColumnPath) -> Sequence[str]:
-        if not path:
-            return self._names
-        kind = self._at(path).type
-        return [field.name for field in kind] if pa.types.is_struct(kind) else []
+        return self._fields(path[0])._names_under(path[1:]) if path else self._names
 
     def _at(self, path: ColumnPath) -> pa.Array:
+        if len(path) > 1:
+            return self._fields(path[0])._at(path[1:])
         if path not in self._converted:
-            if len(path) == 1:
-                self._converted[path] = self._convert(path[0])
-            else:
-                self._converted[path] = _plain(pc.struct_field(self._at(path[:-1]), [path[-1]]))
+            self._converted[path] = self._convert(path[0])
         return self._converted[path]
 
+    def _fields(self, position: int) -> "LocalTable":
+        """A column's fields as a table of their own. Dicts are taken apart first, so other fields may be anything."""
+        if position not in self._nested:
+            cells = self._cells_at(position)
+            if is_python(cells) and any(isinstance(cell, Mapping) for cell in cells):
+                self._nested[position] = _of_dicts(cells)
+            else:
+                self._nested[position] = _of_struct(self._at((position,)))
+        return self._nested[position]
+
     def _convert(self, position: int) -> pa.Array:
+        cells = self._cells_at(position)
         try:
-            return _plain(_as_arrow(self._cells_at(position)))
+            return _plain(as_arrow(cells))
         except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
             raise InputError(
                 f'Column "{self._names[position]}" cannot be read as one type ({error}). Give all its cells the same '
                 "plain type, such as numbers or text."
             ) from None
+
+
+def _remedy(rows: Any) -> str:
+    """For what is no table."""
+    if isinstance(rows, list):
+        position = next(position for position, record in enumerate(rows) if not isinstance(record, Mapping))
+        return f"The item at position {position} is a {type(rows[position]).__name__}: give it as {{column: value}}."
+    if type(rows).__module__.startswith("pyspark."):
+        return "For one of Spark's, use the pyspark.ml classes, or collect it with toArrow()."
+    if hasattr(rows, "iloc"):
+        return "For a row of a pandas frame, use its to_dict()."
+    return f"Give one of those, not a {type(rows).__name__}."
 
 
 def _is_pandas(value: Any) -> bool:
@@ -98,6 +115,20 @@ def _of_records(records: Sequence[Mapping[Any, Any]]) -> LocalTable:
     return LocalTable(names, cells_at)
 
 
+def _of_dicts(cells: Any) -> LocalTable:
+    """As in a struct, a field that a cell lacks is null, and so are all fields of a null."""
+    dicts = [cell if isinstance(cell, Mapping) else {} for cell in cells]
+    if any(not isinstance(cell, Mapping) and not is_missing(cell) for cell in cells):
+        raise InputError("A column of dicts also has other cells. Give each as a dict, or as None.")
+    names = list(dict.fromkeys(name for cell in dicts for name in cell))
+    return LocalTable(names, lambda position: [cell.get(names[position]) for cell in dicts])
+
+
+def _of_struct(cells: pa.Array) -> LocalTable:
+    names = [field.name for field in cells.type] if pa.types.is_struct(cells.type) else []
+    return LocalTable(names, lambda position: pc.struct_field(cells, [position]))
+
+
 def _of_pandas(frame: Any) -> LocalTable:
     """The named levels of the index count as columns too."""
     columns = list(frame.columns)
@@ -113,22 +144,12 @@ def _of_pandas(frame: Any) -> LocalTable:
 
 def _pandas_cells(series: Any) -> Any:
     """Arrow has no plain type for the bands of `pandas.cut`, which are read as names, or for sparse cells."""
-    values = getattr(series.dtype, "categories", series)
-    if values.dtype.name.startswith("interval"):
-        return series.astype("string")
+    categories = getattr(series.dtype, "categories", None)
+    if categories is not None and categories.dtype.name.startswith("interval"):
+        # The cells' own text would change from (30, 40] to (30.0, 40.0] as soon as one of them is missing.
+        codes = series.array.codes
+        return pa.array(map(str, categories), pa.string()).take(pa.array(codes, mask=codes < 0))
     return series.to_numpy() if series.dtype.name.startswith("Sparse") else series
-
-
-def _as_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
-    if isinstance(cells, pa.Array | pa.ChunkedArray):
-        return cells
-    try:
-        return pa.array(cells, from_pandas=True)
-    except pa.ArrowException:
-        if not any(hasattr(cell, "toArray") for cell in cells):
-            raise
-    # MLlib's vectors, as toPandas leaves them.
-    return pa.array([cell.toArray() if hasattr(cell, "toArray") else cell for cell in cells], from_pandas=True)
 
 
 def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from llp_spark.errors import InputError
+from llp_spark.errors import InputError, MachineError
 from llp_spark.proportions.summary import ProportionsSummary
 from llp_spark.report.shares import shares_view
 from llp_spark.report.tree import tree_view
@@ -68,7 +68,11 @@ class Report:
 
         >>> Report(model).save(folder / "model.html")
         """
-        write_text(Path(path), self.html())
+        page = self.html()
+        try:
+            write_text(Path(path).expanduser(), page)
+        except OSError as error:
+            raise MachineError(f"Cannot write {path}: {error.strerror}. Name a file that you may write.") from None
 
     def _repr_html_(self) -> str:
         return self._render(whole=False)

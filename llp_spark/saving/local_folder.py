@@ -68,7 +68,7 @@ class LocalFolder(ModelFolder):
         try:
             yield
         except OSError as error:
-            raise MachineError(f"{problem}: {error}") from None
+            raise MachineError(f"{problem}: {error}. Check the folder's permissions and the disk.") from None
 
 
 def _visible_files(path: Path) -> Iterator[Path]:

@@ -117,7 +117,9 @@ class ModelFolder(ABC):
         return saves, [file for file, match in matches.items() if not match]
 
     def _no_model(self, files: list[str]) -> InputError:
-        stages = [stage[0] for file in files if (stage := re.search(r"stages/[^/]+(?=/metadata/save=)", file))]
+        own_name = re.escape(os.path.basename(self._full_path()))
+        own_stage = re.compile(rf"/{own_name}/(stages/[^/]+)/metadata/save=")
+        stages = [stage[1] for stage in map(own_stage.search, files) if stage]
         if stages:
             last = os.path.join(self.path, stages[-1])
             return InputError(f"{self.path} holds a Pipeline. Name the folder of its stage: {last}.")

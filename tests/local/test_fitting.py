@@ -69,7 +69,7 @@ def test_the_index_numbered_columns_and_nested_fields_are_columns_too():
 def test_bands_and_sparse_columns_are_read_as_their_plain_values():
     bands = pd.cut(ROWS["age"], [0, 40, 50, 100])
     special = ROWS.assign(band=bands, branch=pd.arrays.SparseArray(ROWS["branch"]))
-    plain = ROWS.assign(band=bands.astype(object).map(str, na_action="ignore"))
+    plain = ROWS.assign(band=bands.cat.rename_categories(str).astype(object))
     found, expected = (fit(rows, feature_cols=["band", "branch"]).predict_proba(rows) for rows in (special, plain))
     np.testing.assert_array_equal(found, expected)
 

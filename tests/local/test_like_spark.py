@@ -14,9 +14,13 @@ import pytest
 import llp_spark
 from llp_spark import InputError, LabelProportionClassifier, LabelProportionModel, TaxonomyClassifier, TaxonomyModel
 from llp_spark.engine.inputs import groups
+from llp_spark.engine.inputs.features import feature_inputs, select_inputs
 from llp_spark.engine.taxonomy import labels
+from llp_spark.flow import feature_types
 from llp_spark.flow.options import param_name
 from llp_spark.local import keys
+from llp_spark.local.features import feature_inputs as local_inputs
+from llp_spark.local.features import type_of
 from llp_spark.local.table import LocalTable
 from tests.local.rows import FEATURES, counts, people, products
 from tests.saved import rows as saved_rows
@@ -125,6 +129,23 @@ def test_a_taxonomy_model_is_the_same(spark, tmp_path, more):
     assert {"food", "food > fruit"} <= set(answers)
 
 
+def test_codes_are_spelt_the_same_in_any_time_zone_and_width(spark, in_new_york, tmp_path):
+    moments = pd.to_datetime(
+        ["2026-11-01 05:30:00.25", "2026-11-01 06:30:00.00", "1890-01-01 00:00:00.00", None], utc=True
+    )
+    fitted = pa.table({"at": moments.tz_convert("Asia/Tokyo").as_unit("us"), "rate": np.float32([0.7, 0.1, 2, 1e-5])})
+    features = feature_types.features_named(lambda name, _: type_of(fitted[name]), [], codes=["at", "rate"])
+    scored = fitted.set_column(1, "rate", fitted["rate"].cast(pa.float64()))
+    expected = {
+        "x0": ["2026-11-01 05:30:00.25", "2026-11-01 06:30:00", "1890-01-01 00:00:00", None],
+        "x1": ["0.7", "0.1", "2", "1.0E-5"],
+    }
+    here = local_inputs(features, [cells.combine_chunks() for cells in scored.columns])
+    frame = on_spark(spark, scored, tmp_path)
+    assert pa.table(here).to_pydict() == expected
+    assert select_inputs(frame, feature_inputs(frame, features)).toArrow().to_pydict() == expected
+
+
 def test_the_two_ways_take_turns_in_one_folder(spark, run_cli, tmp_path):
     rows = people()[["id", "county", "ward", "age", "label"]]
     frame = on_spark(spark, rows, tmp_path)
@@ -177,7 +198,7 @@ def test_a_model_that_the_command_fitted_from_a_csv_scores_pandas_reading_of_it(
     for frame in (usual.fillna({"continent": "NA"}), pd.read_csv(data, dtype=str, keep_default_na=False)):
         np.testing.assert_allclose(model.predict_proba(frame)[:, 1], expected, atol=1e-5)
     model.predict(usual)
-    assert 'Column "continent" has nulls, and the model knows "NA"' in caplog.text
+    assert 'Column "continent" has nulls, and the model knows "NA"' in caplog.messages[-1]
     refusals = {
         'held numbers when .* it has "old"': {"age": "old"},
         'held numbers in % .* it has "0.41"': {"share": "0.41"},

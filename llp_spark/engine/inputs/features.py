@@ -88,7 +88,8 @@ def check_outputs_are_new(frame: DataFrame, outputs: Sequence[str]) -> None:
 
 def _type_of(frame: DataFrame, name: str, remedy: str) -> FeatureType:
     field = field_of(frame, name, remedy)
-    return FeatureType(_holds(field.dataType), field.dataType.simpleString(), form_of(field))
+    is_float32 = isinstance(field.dataType, T.FloatType)
+    return FeatureType(_holds(field.dataType), field.dataType.simpleString(), form_of(field), is_float32)
 
 
 def _holds(data_type: T.DataType) -> str:
@@ -115,14 +116,29 @@ def _plain(feature: Feature, values: Column, data_type: T.DataType) -> Column:
     if feature.kind == "vector":
         is_float = isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, T.FloatType)
         return values if is_float else values.cast("array<double>")
-    if feature.is_code and isinstance(data_type, T.NumericType):
-        return bag_key([values], [data_type])  # 7.0 is 7
+    if feature.is_code:
+        return _code(feature, values, data_type)
     if feature.kind != "number":
         return values.cast("string")
     if isinstance(data_type, T.TimestampType):
         return F.unix_micros(values) / MICROSECONDS_PER_DAY  # days, like a date, in any time zone
     if isinstance(data_type, MOMENTS):
-        epoch = F.lit("1970-01-01").cast("timestamp_ntz")
-        return F.timestamp_diff("SECOND", epoch, values.cast("timestamp_ntz")) / SECONDS_PER_DAY
+        return F.timestamp_diff("SECOND", _epoch(), values.cast("timestamp_ntz")) / SECONDS_PER_DAY
     # Floats cross to Python as they are. Whole numbers would not: beside floats in an array they lose digits.
     return values if isinstance(data_type, T.DoubleType | T.FloatType) else values.cast("double")
+
+
+def _code(feature: Feature, values: Column, data_type: T.DataType) -> Column:
+    """A category's value as text that depends neither on the width of its type nor on the session's time zone."""
+    if feature.held == feature_types.SHORT_NUMBERS and isinstance(data_type, T.DoubleType):
+        return bag_key([values.cast("float")], [T.FloatType()])
+    if isinstance(data_type, T.NumericType):
+        return bag_key([values], [data_type])  # 7.0 is 7
+    if feature.held == ZONED_TIMES and isinstance(data_type, T.TimestampType):
+        seconds = F.unix_micros(values).cast("decimal(20, 0)") / feature_types.MICROSECONDS_PER_SECOND
+        return (_epoch() + F.make_dt_interval(secs=seconds)).cast("string")  # in UTC
+    return values.cast("string")
+
+
+def _epoch() -> Column:
+    return F.lit("1970-01-01").cast("timestamp_ntz")

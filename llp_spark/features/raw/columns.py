@@ -58,7 +58,7 @@ class Feature:
     """A user's column. A "string" may prove to be a category or text.
 
     is_time: whether a number stands for dates or times. Format 1 did not say. Format 2 had none of the fields below.
-    held: for a number, the kind of its column, such as "true or false".
+    held: for a number or a code, the kind of its column, such as "true or false".
     is_code: whether the user named it as a category, whatever its type.
     form: how its numbers or dates were written, if they came as text that a cast does not read.
     profile: what its values were like.
